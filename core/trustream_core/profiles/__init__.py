@@ -1,0 +1,1 @@
+"""Interest profiles: a graph of users and labels in, embeddings and label scores out."""

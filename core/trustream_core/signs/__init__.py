@@ -1,0 +1,1 @@
+"""Online sign prediction: will this user trust that one?"""

@@ -1,0 +1,1 @@
+"""Online trust prediction and interest profiles for social platforms."""

@@ -1,0 +1,1 @@
+"""The one engine behind replay, the service, recovery and the Python API."""

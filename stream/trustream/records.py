@@ -1,0 +1,59 @@
+"""The records that enter and leave trustream."""
+
+from typing import Literal
+
+import msgspec
+
+Sign = Literal["trust", "distrust"]
+
+
+class Event(msgspec.Struct, gc=False, omit_defaults=True):
+    """One thing that happened on the platform. Its `type` says which other fields it needs."""
+
+    type: str
+    src: str | int | None = None
+    dst: str | int | None = None
+    ts: float | str | None = None
+    id: str | int | None = None
+    user: str | int | None = None
+    name: str | None = None
+    labels: list[str | int] | None = None
+    text: str | None = None
+    vector: list[float] | None = None
+
+
+class Prediction(msgspec.Struct, frozen=True):
+    """The answer to a trust, distrust or query event, made before the event was learned."""
+
+    src: str
+    dst: str
+    p_trust: float
+    predicted: Sign
+    threshold: float
+    actual: Sign | None
+    standing: Sign | None
+    src_seen: int
+    dst_seen: int
+    ts: float | None
+    id: str | None
+    seq: int
+
+
+class Profile(msgspec.Struct, frozen=True):
+    """A user's interests. `labels` are the user's own where `given`, and decided otherwise."""
+
+    user: str
+    labels: list[str]
+    scores: dict[str, float]
+    given: bool
+    embedding: list[float]
+    refresh: int
+
+
+class DeadLetter(msgspec.Struct, frozen=True):
+    """A record that was not applied: why, where it came from, and how it began."""
+
+    reason: str
+    detail: str
+    origin: str
+    raw: str

@@ -1,0 +1,25 @@
+"""The tree of settings. Each section is declared beside the code that uses it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from trustream.settings.service import ServiceConfig
+from trustream_core.profiles.config import ProfileConfig
+from trustream_core.signs.config import SignConfig
+
+Preset = Literal["default", "paper"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    preset: Preset = "default"
+    """`paper` runs both models as published."""
+    signs: SignConfig = SignConfig()
+    profiles: ProfileConfig = ProfileConfig()
+    service: ServiceConfig = ServiceConfig()
+
+    def of_models(self) -> dict[str, Any]:
+        """The settings that decide what is computed. They travel with the state."""
+        return self.model_dump(mode="json", exclude={"service"})
