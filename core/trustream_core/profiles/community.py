@@ -1,0 +1,79 @@
+"""What a profile model is given, and what it gives back."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float32, Int32, UInt8
+from scipy.sparse import csr_array
+
+Weights = dict[str, np.ndarray]
+"""What a model has learned, by name: the start of its next fit."""
+
+KEY_BYTES = 32
+BLOCK_CELLS = 1 << 21
+
+
+class Text(NamedTuple):
+    """Unit TF-IDF rows, kept as `words @ grams`, which is many times smaller than the product."""
+
+    words: csr_array
+    """[users + labels, words]"""
+    grams: csr_array
+    """[words, n-grams]"""
+
+
+class Community(NamedTuple):
+    links: csr_array
+    """[users, users]: symmetric weights, with an empty diagonal."""
+    labels: csr_array
+    """[users, labels]: 1 where the user gave the label."""
+    label_sets: csr_array
+    """[sets, labels]: the operator's own associations."""
+    vectors: Float32[np.ndarray, "nodes width"]
+    """Dense content of the users and then of the labels. Zero where there is none."""
+    text: Text
+    keys: UInt8[np.ndarray, "nodes bytes"]
+    """A hash of each node's name. Chance comes from it, so it does not move as others arrive."""
+
+    @property
+    def user_count(self) -> int:
+        return self.labels.shape[0]
+
+    @property
+    def label_count(self) -> int:
+        return self.labels.shape[1]
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """Positions of the users who gave at least one label."""
+        return np.flatnonzero(np.diff(self.labels.indptr))
+
+
+class Ranking(NamedTuple):
+    """Each user's best labels, best first."""
+
+    labels: Int32[np.ndarray, "users best"]
+    scores: Float32[np.ndarray, "users best"]
+    decided: Bool[np.ndarray, "users best"]
+
+
+class Fit(NamedTuple):
+    ranking: Ranking
+    embeddings: Float32[np.ndarray, "nodes hidden"]
+    """Unit rows: the users, then the labels."""
+    f1: float | None
+    """Micro-F1 of the decided labels of users whose own labels were hidden."""
+    validated: int
+    """How many users that was measured on."""
+    weights: Weights
+
+
+def blocks(count: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
+    """Cut `count` rows into runs that are small enough to copy.
+
+    >>> list(blocks(5, width=2, cells=6))
+    [slice(0, 3, None), slice(3, 5, None)]
+    """
+    size = max(1, cells // max(width, 1))
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))

@@ -1,0 +1,17 @@
+"""A graph view in, interest profiles out. Importing this loads no numerical library but NumPy."""
+
+from trustream.refresh.changes import changed_profiles
+from trustream.refresh.digests import fingerprint
+from trustream.refresh.frames import PROFILE_SCHEMA, profile_frame, profile_records
+from trustream.refresh.result import Refresh
+from trustream.refresh.run import refresh
+
+__all__ = [
+    "PROFILE_SCHEMA",
+    "Refresh",
+    "changed_profiles",
+    "fingerprint",
+    "profile_frame",
+    "profile_records",
+    "refresh",
+]

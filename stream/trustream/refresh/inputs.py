@@ -1,0 +1,75 @@
+"""A graph view as the arrays that a profile model takes."""
+
+import hashlib
+import logging
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from trustream.engine.view import GraphView
+from trustream.refresh.digests import Associations
+from trustream.refresh.links import weighted_pairs
+from trustream.refresh.text import hashed_text, incidence, words_of
+from trustream.refresh.word2vec import mean_word_vectors
+from trustream_core.profiles.community import KEY_BYTES, Community, blocks
+from trustream_core.profiles.config import ProfileConfig, RelationWeights
+from trustream_core.profiles.graph import unit_rows
+
+logger = logging.getLogger(__name__)
+
+
+def community_of(
+    view: GraphView, config: ProfileConfig, associations: Associations
+) -> tuple[Community, list[str]]:
+    """The model's input, and the names of its labels: those that at least one user has."""
+    users = view.users
+    labels = users["labels"].explode().drop_nulls().unique().sort()
+    descriptions = users.select(pl.concat_str("name", "text", separator=" ", ignore_nulls=True))
+    words = words_of(pl.concat([descriptions.to_series(), labels]))
+    vectors = _vectors(users["vector"], len(words))
+    if config.word2vec:
+        vectors = np.hstack([vectors, mean_word_vectors(words, Path(config.word2vec))])
+        words = words.list.head(0)
+    sets = pl.Series([list(each) for each in associations], dtype=pl.List(pl.String))
+    community = Community(
+        links=_links(view, config.weights),
+        labels=incidence(users["labels"], labels).sign(),
+        label_sets=incidence(sets, labels).sign(),
+        vectors=vectors,
+        text=hashed_text(words),
+        keys=np.vstack([_keys(users["user"], b"user"), _keys(labels, b"label")]),
+    )
+    return community, labels.to_list()
+
+
+def _links(view: GraphView, weights: RelationWeights) -> csr_array:
+    pairs, weight = weighted_pairs(view, weights)
+    # Only the ratios of the weights mean anything, and the models count a typical link as 1.
+    weight /= np.median(weight) if len(weight) else 1
+    upper = csr_array((weight, tuple(pairs.view(np.int32).T)), shape=(view.users.height,) * 2)
+    return upper + upper.T
+
+
+def _keys(names: pl.Series, kind: bytes) -> np.ndarray:
+    digests = bytearray()
+    for name in names:
+        digests += hashlib.blake2s(name.encode(), person=kind).digest()
+    return np.frombuffer(digests, np.uint8).reshape(-1, KEY_BYTES)
+
+
+def _vectors(column: pl.Series, nodes: int) -> np.ndarray:
+    """Unit rows. One producer's odd vector must not stop everyone's refresh, so it is left out."""
+    lengths = column.list.len().fill_null(0).to_numpy()
+    width = int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
+    vectors = np.zeros((nodes, width), np.float32)
+    if not width:
+        return vectors
+    usable = np.flatnonzero(lengths == width)
+    if odd := np.count_nonzero(lengths) - len(usable):
+        logger.warning("Ignoring %d vectors whose length is not the usual %d.", odd, width)
+    for part in blocks(len(usable), width):
+        rows = column.gather(usable[part]).list.to_array(width).to_numpy().astype(np.float64)
+        vectors[usable[part]] = unit_rows(np.nan_to_num(rows, posinf=0, neginf=0))
+    return vectors

@@ -1,0 +1,56 @@
+"""A fitted model's arrays as a table of profiles."""
+
+import numpy as np
+import polars as pl
+
+from trustream.refresh.frames import PROFILE_SCHEMA
+from trustream_core.profiles.community import Fit, Ranking, blocks
+
+
+def profile_table(
+    users: pl.DataFrame, labels: list[str], fit: Fit, top_scores: int, number: int
+) -> pl.DataFrame:
+    names = pl.Series(labels, dtype=pl.String)
+    parts = [
+        _labels_and_scores(
+            users["labels"][rows], names, Ranking(*(part[rows] for part in fit.ranking)), top_scores
+        ).with_columns(
+            user=users["user"][rows],
+            embedding=pl.Series(fit.embeddings[rows]).arr.to_list(),
+            refresh=pl.lit(number, pl.Int64),
+        )
+        for rows in blocks(users.height, 64 + fit.ranking.labels.shape[1])
+    ]
+    ordered = [part.select(PROFILE_SCHEMA.names()) for part in parts]
+    return pl.concat([PROFILE_SCHEMA.to_frame(), *ordered])
+
+
+def _labels_and_scores(
+    own: pl.Series, names: pl.Series, ranking: Ranking, top_scores: int
+) -> pl.DataFrame:
+    """A user's own labels are certain: they score 1, and stand in place of the decided ones."""
+    users = own.list.unique(maintain_order=True).to_frame("label").with_row_index("row")
+    given = (own.list.len() > 0).fill_null(False)
+    stated = users.explode("label").drop_nulls()
+    decided = ranking.decided & ~given.to_numpy()[:, None]
+    rows, places = np.nonzero(decided | (np.arange(decided.shape[1]) < top_scores))
+    inferred = pl.DataFrame(
+        {
+            "row": rows.astype(np.uint32),
+            "label": names.gather(ranking.labels[rows, places]),
+            "score": ranking.scores[rows, places],
+            "decided": decided[rows, places],
+        }
+    )
+    entries = pl.concat(
+        [
+            stated.with_columns(score=pl.lit(1, pl.Float32), decided=True),
+            inferred.join(stated, on=["row", "label"], how="anti", maintain_order="left"),
+        ]
+    ).filter(pl.col("decided") | (pl.int_range(pl.len()).over("row") < top_scores))
+    lists = entries.group_by("row").agg(
+        labels=pl.col("label").filter("decided"), scores=pl.struct("label", "score")
+    )
+    return users.join(lists, on="row", how="left", maintain_order="left").select(
+        pl.col("labels", "scores").fill_null([]), given=given
+    )

@@ -1,0 +1,34 @@
+"""One refresh, from start to end."""
+
+from trustream.engine.view import GraphView
+from trustream.refresh.digests import Associations, fingerprint, recipe
+from trustream.refresh.result import Refresh
+from trustream.settings import Settings
+
+
+def refresh(
+    view: GraphView,
+    settings: Settings,
+    associations: Associations = (),
+    previous: Refresh | None = None,
+) -> Refresh:
+    """Train the profile model, starting from `previous`, and profile every user."""
+    # JAX, SciPy and scikit-learn take seconds to import, and a look-up needs none of them.
+    from trustream.refresh.inputs import community_of
+    from trustream.refresh.outputs import profile_table
+    from trustream_core.profiles import published
+
+    community, labels = community_of(view, settings.profiles, associations)
+    fit = published.fit(community, settings.profiles, {})
+    number = previous.number + 1 if previous else 1
+    return Refresh(
+        number=number,
+        f1=fit.f1,
+        validated=fit.validated,
+        fingerprint=fingerprint(view, settings, associations),
+        recipe=recipe(settings),
+        labels=labels,
+        profiles=profile_table(view.users, labels, fit, settings.profiles.top_scores, number),
+        label_vectors=fit.embeddings[community.user_count :].copy(),
+        weights=fit.weights,
+    )
