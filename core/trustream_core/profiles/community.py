@@ -1,6 +1,5 @@
 """What a profile model is given, and what it gives back."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ Weights = dict[str, np.ndarray]
 """What a model has learned, by name: the start of its next fit."""
 
 KEY_BYTES = 32
-BLOCK_CELLS = 1 << 21
+FOLDS = 5
 
 
 class Text(NamedTuple):
@@ -49,6 +48,29 @@ class Community(NamedTuple):
         """Positions of the users who gave at least one label."""
         return np.flatnonzero(np.diff(self.labels.indptr))
 
+    @property
+    def prior(self) -> Float32[np.ndarray, " labels"]:
+        """Each label's share of the labelled users."""
+        return self.labels.sum(axis=0) / np.float32(max(len(self.labelled), 1))
+
+    @property
+    def exclusive(self) -> bool:
+        """Whether every labelled user has exactly one label."""
+        return self.labels.nnz == len(self.labelled)
+
+    def fold(self, index: int) -> np.ndarray:
+        """A share of the labelled users. Nobody ever changes fold, so a warm start cannot leak."""
+        labelled = self.labelled
+        return labelled[self.keys[labelled, -1] % FOLDS == index]
+
+    def hiding(self, users: np.ndarray) -> "Community":
+        """The same community, had these users given no label."""
+        shown = np.ones(self.user_count, np.float32)
+        shown[users] = 0
+        labels = csr_array(self.labels * shown[:, None])
+        labels.eliminate_zeros()
+        return self._replace(labels=labels)
+
 
 class Ranking(NamedTuple):
     """Each user's best labels, best first."""
@@ -60,20 +82,10 @@ class Ranking(NamedTuple):
 
 class Fit(NamedTuple):
     ranking: Ranking
-    embeddings: Float32[np.ndarray, "nodes hidden"]
-    """Unit rows: the users, then the labels."""
+    embeddings: Float32[np.ndarray, "users hidden"]
+    label_embeddings: Float32[np.ndarray, "labels hidden"]
     f1: float | None
     """Micro-F1 of the decided labels of users whose own labels were hidden."""
     validated: int
     """How many users that was measured on."""
     weights: Weights
-
-
-def blocks(count: int, width: int, cells: int = BLOCK_CELLS) -> Iterator[slice]:
-    """Cut `count` rows into runs that are small enough to copy.
-
-    >>> list(blocks(5, width=2, cells=6))
-    [slice(0, 3, None), slice(3, 5, None)]
-    """
-    size = max(1, cells // max(width, 1))
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))

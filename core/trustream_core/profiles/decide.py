@@ -1,12 +1,75 @@
 """From scores to labels."""
 
+from collections.abc import Iterable
+
+import jax
 import numpy as np
-from jaxtyping import Float32, Int32
+from jaxtyping import Bool
+from scipy.sparse import csr_array
+
+from trustream_core import fscore
+from trustream_core.profiles.community import Ranking
+from trustream_core.profiles.matrices import TINY, blocks
+from trustream_core.profiles.ridge import Scores
+
+MOST_DECIDED = 32
+BINS = 100
+STICKINESS = 0.002
+"""F1 is flat around its best threshold, and every move of the threshold republishes profiles."""
+
+_f_scores = jax.jit(fscore.f_scores, static_argnums=2)
+_best_cut = jax.jit(fscore.best_cut, static_argnums=2)
 
 
-def best_first(
-    scores: Float32[np.ndarray, "users labels"], count: int
-) -> tuple[Int32[np.ndarray, "users best"], Float32[np.ndarray, "users best"]]:
-    """Each user's `count` best labels, and their scores."""
-    order = np.argsort(-scores, axis=1, kind="stable")[:, :count].astype(np.int32)
-    return order, np.take_along_axis(scores, order, axis=1)
+def rank(
+    columns: Iterable[Scores], users: int, top_scores: int, exclusive: bool = False
+) -> Ranking:
+    """Each user's best labels, from the scores of one run of labels after another.
+
+    The best one is decided. Scores of `exclusive` labels are scaled to sum to 1.
+    """
+    labels, scores = np.zeros((users, 0), np.int32), np.zeros((users, 0), np.float32)
+    total, seen = np.zeros((users, 1), np.float32), 0
+    for run in columns:
+        names = np.arange(seen, seen := seen + run.shape[1], dtype=np.int32)
+        total += run.sum(axis=1, keepdims=True)
+        labels = np.hstack([labels, np.broadcast_to(names, run.shape)])
+        scores = np.hstack([scores, run], dtype=np.float32)
+        for rows in blocks(*scores.shape):
+            order = np.argsort(-scores[rows], axis=1, kind="stable")
+            labels[rows] = np.take_along_axis(labels[rows], order, axis=1)
+            scores[rows] = np.take_along_axis(scores[rows], order, axis=1)
+        kept = max(top_scores, MOST_DECIDED)
+        labels, scores = labels[:, :kept], scores[:, :kept]
+    if exclusive:
+        scores = scores / np.maximum(total, TINY)
+    return Ranking(labels, scores, np.broadcast_to(np.arange(labels.shape[1]) == 0, labels.shape))
+
+
+def above(ranking: Ranking, threshold: float) -> Ranking:
+    """Decide also the labels that reach the threshold."""
+    more = (ranking.scores >= threshold) & (np.arange(ranking.scores.shape[1]) < MOST_DECIDED)
+    return ranking._replace(decided=ranking.decided | more)
+
+
+def tuned_threshold(ranking: Ranking, truth: csr_array, previous: float | None = None) -> float:
+    """The threshold for `above` that gives these users the best micro-F1."""
+    right = _right(ranking, truth)[:, :MOST_DECIDED]
+    bins = (ranking.scores[:, :MOST_DECIDED] * BINS).astype(int).clip(0, BINS) + 1
+    bins[:, 0] = BINS + 1  # the best label is decided whatever the threshold
+    negatives, positives = (np.bincount(bins[side], minlength=BINS + 2) for side in (~right, right))
+    positives[0] = truth.nnz - right.sum()  # and those beyond the ranking never are
+    counts = negatives.astype(np.float32), positives.astype(np.float32)
+    f1, best = np.asarray(_f_scores(*counts, "positive")), int(_best_cut(*counts, "positive"))
+    if previous is not None and f1[round(previous * BINS) + 1] >= f1[best] - STICKINESS:
+        return previous
+    return max(best - 1, 1) / BINS
+
+
+def micro_f1(ranking: Ranking, truth: csr_array) -> float:
+    hits = (_right(ranking, truth) & ranking.decided).sum()
+    return float(2 * hits / (ranking.decided.sum() + truth.nnz))
+
+
+def _right(ranking: Ranking, truth: csr_array) -> Bool[np.ndarray, "users best"]:
+    return truth[np.arange(truth.shape[0])[:, None], ranking.labels].toarray() > 0

@@ -13,11 +13,12 @@ from trustream.refresh.digests import Associations
 from trustream.refresh.links import weighted_pairs
 from trustream.refresh.text import hashed_text, incidence, words_of
 from trustream.refresh.word2vec import mean_word_vectors
-from trustream_core.profiles.community import KEY_BYTES, Community, blocks
+from trustream_core.profiles.community import KEY_BYTES, Community
 from trustream_core.profiles.config import ProfileConfig, RelationWeights
-from trustream_core.profiles.graph import unit_rows
+from trustream_core.profiles.matrices import blocks, squared_lengths
 
 logger = logging.getLogger(__name__)
+SAMPLED_CELLS = 1 << 21
 
 
 def community_of(
@@ -60,7 +61,7 @@ def _keys(names: pl.Series, kind: bytes) -> np.ndarray:
 
 
 def _vectors(column: pl.Series, nodes: int) -> np.ndarray:
-    """Unit rows. One producer's odd vector must not stop everyone's refresh, so it is left out."""
+    """Rows of about unit length. One producer's odd vector must not stop everyone's refresh, so it is left out."""
     lengths = column.list.len().fill_null(0).to_numpy()
     width = int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
     vectors = np.zeros((nodes, width), np.float32)
@@ -69,7 +70,22 @@ def _vectors(column: pl.Series, nodes: int) -> np.ndarray:
     usable = np.flatnonzero(lengths == width)
     if odd := np.count_nonzero(lengths) - len(usable):
         logger.warning("Ignoring %d vectors whose length is not the usual %d.", odd, width)
+
+    def read(users: np.ndarray) -> np.ndarray:
+        rows = column.gather(users).list.to_array(width).to_numpy()
+        return np.nan_to_num(rows.astype(np.float64), posinf=0, neginf=0)
+
+    sample = read(usable[: max(SAMPLED_CELLS // width, 100)])
+    centre = np.median(sample, axis=0)
+    typical = (
+        np.mean(
+            squared_lengths(sample - centre).clip(
+                max=np.quantile(squared_lengths(sample - centre), 0.9)
+            )
+        )
+        + 1e-60
+    )
     for part in blocks(len(usable), width):
-        rows = column.gather(usable[part]).list.to_array(width).to_numpy().astype(np.float64)
-        vectors[usable[part]] = unit_rows(np.nan_to_num(rows, posinf=0, neginf=0))
+        rows = read(usable[part]) - centre
+        vectors[usable[part]] = rows * np.sqrt(2 / (squared_lengths(rows) + typical))
     return vectors

@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from trustream.refresh.frames import PROFILE_SCHEMA
-from trustream_core.profiles.community import Fit, Ranking, blocks
+from trustream_core.profiles.community import Fit, Ranking
+from trustream_core.profiles.matrices import blocks
 
 
 def profile_table(

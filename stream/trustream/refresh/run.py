@@ -16,19 +16,22 @@ def refresh(
     # JAX, SciPy and scikit-learn take seconds to import, and a look-up needs none of them.
     from trustream.refresh.inputs import community_of
     from trustream.refresh.outputs import profile_table
-    from trustream_core.profiles import published
+    from trustream_core.profiles import default, published
 
     community, labels = community_of(view, settings.profiles, associations)
-    fit = published.fit(community, settings.profiles, {})
+    model = published if settings.preset == "paper" else default
+    made_by = recipe(settings)
+    past = previous.weights if previous and previous.recipe == made_by else {}
+    fit = model.fit(community, settings.profiles, past)
     number = previous.number + 1 if previous else 1
     return Refresh(
         number=number,
         f1=fit.f1,
         validated=fit.validated,
         fingerprint=fingerprint(view, settings, associations),
-        recipe=recipe(settings),
+        recipe=made_by,
         labels=labels,
         profiles=profile_table(view.users, labels, fit, settings.profiles.top_scores, number),
-        label_vectors=fit.embeddings[community.user_count :].copy(),
+        label_vectors=fit.label_embeddings,
         weights=fit.weights,
     )

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from trustream_core.profiles.community import Text, blocks
-from trustream_core.profiles.graph import TINY, scaled
+from trustream_core.profiles.community import Text
+from trustream_core.profiles.matrices import TINY, blocks, scaled
 
 BUCKETS = 1 << 20
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"

@@ -11,7 +11,7 @@ from xopen import xopen
 
 from trustream.errors import UsageError
 from trustream.refresh.text import UNSPACED, incidence, pieces
-from trustream_core.profiles.graph import unit_rows
+from trustream_core.profiles.matrices import unit_rows
 
 
 def mean_word_vectors(words: pl.Series, path: Path) -> np.ndarray:

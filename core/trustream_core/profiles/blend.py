@@ -1,0 +1,113 @@
+"""One small network that weighs the opinions on a user and a label. All labels share it."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Bool, Float, Float32
+from scipy.special import expit
+
+from trustream_core.profiles.community import Weights
+from trustream_core.profiles.matrices import blocks
+from trustream_core.profiles.memory import Memory
+from trustream_core.profiles.ridge import Scores
+from trustream_core.profiles.train import Parameters, Schedule, random_weights
+
+HIDDEN = 16
+DECAY = 8.0
+POSITIVES, NEGATIVES = 512, 1536
+CHUNK = 1 << 14
+RARITY_LIFT = 0.2
+"""The share of a label's rarity, in log odds, that is forgiven. Else rare labels never lead."""
+
+
+class Cases(NamedTuple):
+    """All that is known about some users and some labels."""
+
+    opinions: list[Scores]
+    support: Float32[np.ndarray, "users kinds"]
+    prior: Float32[np.ndarray, " labels"]
+
+    def cells(self, users: np.ndarray, labels: np.ndarray) -> "Cells":
+        flat = users * len(self.prior) + labels
+        opinions = np.stack([opinion.ravel()[flat] for opinion in self.opinions])
+        return Cells(opinions, self.support[users].T, self.prior[labels])
+
+
+class Cells(NamedTuple):
+    """The same for some (user, label) pairs."""
+
+    opinions: Float[np.ndarray | Array, "opinions cells"]
+    support: Float[np.ndarray | Array, "kinds cells"]
+    prior: Float[np.ndarray | Array, " cells"]
+
+
+class Batch(NamedTuple):
+    cells: Cells
+    truth: Float[Array, " cells"]
+    counts: Float[Array, " cells"]
+    """How many of an average user's labels each cell stands for."""
+    decay: float
+
+
+@jax.jit
+def logits(weights: Parameters, cells: Cells) -> Float[Array, " cells"]:
+    """A fixed vote of all the opinions, plus what was learned. With few labels the vote rules."""
+    opinions, support, prior = cells
+    lifts = jnp.log((jnp.maximum(prior + opinions, 0) + 0.01) / (prior + 0.01))
+    odds = jnp.log(prior + 1e-3) - jnp.log(1 - prior + 1e-3)
+    inputs = jnp.vstack([4 * opinions, lifts, support - 1, odds / 2 + 1]).T
+    hidden = jax.nn.gelu(inputs @ weights["first"] + weights["bias"])
+    vote = odds + lifts.mean(axis=0) + 4 * opinions.mean(axis=0)
+    return vote + hidden @ weights["second"] + inputs @ weights["direct"]
+
+
+def loss(weights: Parameters, batch: Batch) -> Float[Array, ""]:
+    errors = optax.sigmoid_binary_cross_entropy(logits(weights, batch.cells), batch.truth)
+    size = sum(jnp.sum(weight**2) for name, weight in weights.items() if name != "bias")
+    return errors @ batch.counts + batch.decay * size
+
+
+def untrained(cases: Cases) -> Weights:
+    """Weights that leave the vote as it is."""
+    inputs = 2 * len(cases.opinions) + cases.support.shape[1] + 1
+    return random_weights(
+        first=(inputs**-0.5, (inputs, HIDDEN)),
+        bias=(0, (HIDDEN,)),
+        second=(0, (HIDDEN,)),
+        direct=(0, (inputs,)),
+    )
+
+
+def fit(cases: Cases, truth: Bool[np.ndarray, "users labels"], memory: Memory) -> Weights:
+    """Learn from users whose own labels had no part in the opinions on them."""
+    random = np.random.default_rng(0)
+    # Among a thousand labels, a uniform sample would hold almost no positive cell.
+    pools = [(np.flatnonzero(truth), POSITIVES), (np.flatnonzero(~truth), NEGATIVES)]
+    pools = [(pool, size) for pool, size in pools if len(pool)]
+    counts = np.concatenate([np.full(size, len(pool) / size / len(truth)) for pool, size in pools])
+
+    def draw() -> Batch:
+        picks = np.concatenate([random.choice(pool, size) for pool, size in pools])
+        cells = cases.cells(*np.divmod(picks, truth.shape[1]))
+        return Batch(cells, truth.ravel()[picks].astype(np.float32), counts, DECAY / len(truth))
+
+    return memory.train("blend", loss, untrained(cases), draw, Schedule(steps=400, rate=0.02))
+
+
+def blended(weights: Weights, cases: Cases, lift: Float32[np.ndarray, " labels"]) -> Scores:
+    """The probability of every cell. Chunks of one size need one compilation."""
+    scores = np.empty_like(cases.opinions[0], order="C")
+    for part in blocks(scores.size, 1, CHUNK):
+        picks = np.minimum(part.start + np.arange(CHUNK), scores.size - 1)
+        chunk = logits(weights, cases.cells(*np.divmod(picks, scores.shape[1])))
+        scores.ravel()[part] = np.asarray(chunk)[: part.stop - part.start]
+    return expit(scores + lift)
+
+
+def rarity_lift(prior: Float32[np.ndarray, " labels"]) -> Float32[np.ndarray, " labels"]:
+    """What to add to each label's log odds. It averages to zero over the labels that were given."""
+    rarity = -np.log(prior)
+    return RARITY_LIFT * (rarity - rarity @ prior / max(prior.sum(), 1))

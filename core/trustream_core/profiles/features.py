@@ -1,0 +1,76 @@
+"""Dense features of users, in coordinates that hold still from one refresh to the next."""
+
+from functools import partial
+
+import numpy as np
+from jaxtyping import Float32, UInt8
+from scipy.sparse import csr_array
+
+from trustream_core.profiles.community import Community
+from trustream_core.profiles.matrices import (
+    Factors,
+    blocks,
+    normalised,
+    times,
+    transform_columns,
+    transposed,
+    unit_rows,
+)
+
+WIDTH = 128
+Features = Float32[np.ndarray, "rows width"]
+Keys = UInt8[np.ndarray, "rows bytes"]
+
+
+def content(community: Community) -> dict[str, Factors]:
+    """Each kind of content that some user has, with a row per user and then per label."""
+    users, kinds = community.user_count, dict[str, Factors]()
+    if community.text.words.indptr[users]:
+        kinds["text"] = community.text
+    if community.vectors[:users].any():
+        kinds["vector"] = [community.vectors]
+    return kinds
+
+
+def compact(factors: Factors, keys: Keys) -> Features:
+    """Content as at most `WIDTH` columns: itself, or else its latent semantic analysis."""
+    if isinstance(factors[0], np.ndarray) and factors[0].shape[1] <= WIDTH:
+        return factors[0]
+    return leading_subspace([*factors, *transposed(factors)], keys, rounds=3, power=1 / 2)
+
+
+def structure(links: csr_array, keys: Keys) -> Features:
+    """A spectral embedding. The slack keeps small components from taking all the columns."""
+    graph = normalised(links, slack=links.sum() / max(2 * links.shape[0], 1))
+    return leading_subspace([graph] * 3, keys, rounds=4, power=1 / 3)
+
+
+def noise(keys: Keys) -> Features:
+    """A unit row of random signs for each key."""
+    signs = np.unpackbits(keys[:, : WIDTH // 8], axis=1).astype(np.float32)
+    signs -= 0.5
+    return unit_rows(signs)
+
+
+def leading_subspace(symmetric: Factors, keys: Keys, rounds: int, power: float) -> Features:
+    """Unit rows of the leading eigenvectors, each weighed by its eigenvalue to that power.
+
+    Eigenvectors flip and swap at the smallest change to a graph. Orthonormalising by
+    (B'B)^-1/2 picks the basis nearest to the start instead, which moves only as the graph does.
+    """
+    basis = noise(keys)
+    for kept in [0] * (rounds - 1) + [power]:
+        transform_columns(partial(times, symmetric), basis)
+        whiten = gram_power(basis.T @ basis, (kept - 1) / 2)
+        for rows in blocks(len(basis), WIDTH):
+            basis[rows] = basis[rows] @ whiten
+    return unit_rows(basis)
+
+
+def gram_power(
+    gram: Float32[np.ndarray, "width width"], power: float
+) -> Float32[np.ndarray, "width width"]:
+    """A negative power of B'B, damped in the directions where float32 holds only rounding error."""
+    values, vectors = np.linalg.eigh(gram.astype(np.float64))
+    floor = 1e-6 * values[-1] + 1e-20
+    return ((vectors * (values.clip(0) + floor) ** power) @ vectors.T).astype(np.float32)

@@ -1,0 +1,78 @@
+"""Scaling and multiplying matrices without copying more of them than is needed."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from jaxtyping import Float
+from scipy.sparse import csr_array
+
+TINY = 1e-12
+Factors = Sequence[csr_array | np.ndarray]
+"""A matrix that is kept as a product, because the product itself would be too large."""
+
+
+def blocks(count: int, width: int, cells: int = 1 << 21) -> Iterator[slice]:
+    """Cut `count` rows into runs that are small enough to copy.
+
+    >>> list(blocks(5, width=2, cells=6))
+    [slice(0, 3, None), slice(3, 5, None)]
+    """
+    size = max(1, cells // max(width, 1))
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def times(factors: Factors, dense: np.ndarray) -> np.ndarray:
+    """F @ dense"""
+    for factor in reversed(factors):
+        dense = factor @ dense
+    return dense
+
+
+def transposed(factors: Factors) -> Factors:
+    return [factor.T for factor in reversed(factors)]
+
+
+def transform_columns(multiply: Callable[[np.ndarray], np.ndarray], dense: np.ndarray) -> None:
+    """Replace `dense` by `multiply(dense)`, a few columns at a time.
+
+    A sparse product reads rows at random, and is quickest when a row is one cache line.
+    SciPy releases the GIL, so the strips run side by side.
+    """
+
+    def transform(strip: slice) -> None:
+        dense[:, strip] = multiply(np.ascontiguousarray(dense[:, strip]))
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        list(pool.map(transform, blocks(dense.shape[1], 1, cells=16)))
+
+
+def squared_lengths(rows: Float[np.ndarray, "rows width"]) -> Float[np.ndarray, "rows 1"]:
+    return np.einsum("ij,ij->i", rows, rows)[:, None]
+
+
+def unit_rows(rows: Float[np.ndarray, "rows width"]) -> Float[np.ndarray, "rows width"]:
+    """Scale each row to length 1, in place. A zero row stays zero."""
+    rows /= np.maximum(np.sqrt(squared_lengths(rows)), TINY)
+    return rows
+
+
+def scaled(matrix: csr_array, rows: np.ndarray, columns: np.ndarray | None = None) -> csr_array:
+    """diag(rows) @ matrix @ diag(columns), sharing the index arrays of `matrix`."""
+    data = np.repeat(rows.astype(np.float32), np.diff(matrix.indptr))
+    data *= matrix.data
+    if columns is not None:
+        data *= columns.astype(np.float32)[matrix.indices]
+    return csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def row_normalised(matrix: csr_array) -> csr_array:
+    """D^-1 A: multiplying by it averages over neighbours."""
+    return scaled(matrix, 1 / np.maximum(matrix.sum(axis=1), TINY))
+
+
+def normalised(matrix: csr_array, slack: float = 0.0) -> csr_array:
+    """D^-1/2 A D^-1/2, with `slack` added to every degree."""
+    scale = np.maximum(matrix.sum(axis=1) + slack, TINY) ** -0.5
+    return scaled(matrix, scale, scale)
