@@ -12,5 +12,5 @@ class SignConfig:
     """Length of a user's source row and target row."""
     radius: Annotated[float, Interval(gt=0, le=100)] = 2.5
     """The max-norm bound: no row grows longer than this."""
-    rate: Annotated[float, Interval(gt=0, le=10)] = 0.2
+    rate: Annotated[float, Interval(gt=0, le=10)] = 0.4
     """Step size of the rows."""

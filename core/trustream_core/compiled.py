@@ -1,0 +1,91 @@
+"""How a per-event loop is compiled: as one kernel, in place, and once for every batch size."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
+from jaxtyping import Array, Shaped, UInt32
+from numpy.typing import NDArray
+
+BLOCK = 4096
+"""Events in one call of a kernel. A shorter batch is padded, and says how many are real."""
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(*, static: int = 0) -> Callable[[Function], Function]:
+    """Jit a loop whose first arguments are `static` settings, then the state that it updates.
+
+    XLA's CPU runtime dispatches each operation of a loop body by itself, which takes longer than
+    the arithmetic. A call marked as small is compiled into a single function instead. XLA has a
+    flag with the same effect, but it is process-wide and too late once JAX has started.
+    """
+
+    def decorate(loop: Function) -> Function:
+        inner = jax.jit(loop, static_argnums=range(static))
+
+        @functools.wraps(loop)
+        def outer(*arguments: Any) -> Any:
+            with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
+                return inner(*arguments)
+
+        return cast(Function, jax.jit(outer, static_argnums=range(static), donate_argnums=static))
+
+    return decorate
+
+
+def on_cpu(tree: Any) -> Any:
+    """Pin state to the CPU. One event after another is no work for a GPU."""
+    return jax.device_put(tree, jax.devices("cpu")[0], may_alias=False)
+
+
+def blocks(columns: NDArray[Any]) -> Iterator[tuple[NDArray[Any], np.uint32]]:
+    """Cut an array of events into full blocks, each with the number of events that are real."""
+    for start in range(0, len(columns), BLOCK):
+        block = columns[start : start + BLOCK]
+        count = len(block)
+        if count < BLOCK:
+            padded = np.zeros((BLOCK, *block.shape[1:]), block.dtype)
+            padded[:count] = block
+            block = padded
+        yield block, np.uint32(count)
+
+
+def joined(outputs: list[Array], count: int, columns: int) -> NDArray[np.uint32]:
+    """The real events of a kernel's output blocks. Waits for the kernel."""
+    return np.concatenate([np.empty((0, columns), np.uint32), *outputs])[:count]
+
+
+def read(table: Shaped[Array, "rows *row"], at: UInt32[Array, ""]) -> Shaped[Array, "*row"]:
+    return lax.dynamic_index_in_dim(table, at, keepdims=False)
+
+
+def write(
+    table: Shaped[Array, "rows *row"], at: UInt32[Array, ""], row: Shaped[Array, "*row"]
+) -> Shaped[Array, "rows *row"]:
+    """`table.at[at].set(row)` is a scatter, which cannot be part of a single kernel."""
+    return lax.dynamic_update_index_in_dim(table, row, at, 0)
+
+
+def after_touching(
+    words: Callable[[UInt32[Array, ""]], UInt32[Array, ""]], count: UInt32[Array, ""]
+) -> UInt32[Array, ""]:
+    """`count`, once `words(i)` has been read for each event: a prefetch, which XLA lacks.
+
+    A loop this short keeps many cache misses in flight, where the real loop waits for each in
+    turn. The minimum is always `count`, but the compiler cannot know, and so keeps the reads.
+    """
+    top = jnp.uint32(1 << 31)
+    return jnp.minimum(count, lax.fori_loop(jnp.uint32(0), count, lambda i, x: x | words(i), top))
+
+
+def scramble(word: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
+    """An invertible mix in which each input bit reaches every output bit (MurmurHash3's)."""
+    word = (word ^ (word >> 16)) * jnp.uint32(0x85EBCA6B)
+    word = (word ^ (word >> 13)) * jnp.uint32(0xC2B2AE35)
+    return word ^ (word >> 16)

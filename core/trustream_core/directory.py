@@ -1,0 +1,118 @@
+"""Users' keys to their rows. Rows are handed out in order of arrival and never reused."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, UInt32
+from numpy.typing import NDArray
+
+from trustream_core import table
+from trustream_core.compiled import (
+    BLOCK,
+    after_touching,
+    blocks,
+    joined,
+    kernel,
+    on_cpu,
+    read,
+    write,
+)
+from trustream_core.kinds import Kind
+
+NOBODY = 0
+"""The row of every unknown user. It is read, and never learns."""
+KEY_WORDS = 3
+MASK = (0xFFFFFFFF,) * KEY_WORDS + (0,)
+
+CREATE_BOTH = (Kind.TRUST, Kind.DISTRUST, Kind.FOLLOW, Kind.SUPPORT, Kind.FORWARD)
+USERS_NEEDED = np.array([2 if kind in CREATE_BOTH else kind == Kind.USER for kind in Kind], "u4")
+
+
+class Directory(NamedTuple):
+    slots: table.Slots
+    rows: UInt32[Array, ""]  # handed out, with NOBODY and those of forgotten users
+    users: UInt32[Array, ""]
+
+
+class Found(NamedTuple):
+    src: NDArray[np.uint32]
+    dst: NDArray[np.uint32]
+    refused: NDArray[np.bool_]  # it needed a new user, and there are too many
+
+
+def build(keys: NDArray[np.uint32]) -> Directory:
+    """The directory in which `keys` have the rows from 1 upwards."""
+    entries = np.column_stack([_nonzero(keys), np.arange(1, len(keys) + 1, dtype=np.uint32)])
+    rows, users = on_cpu((np.uint32(len(keys) + 1), np.uint32(len(keys))))
+    return Directory(table.build(MASK, entries, 0), rows, users)
+
+
+def resolve(
+    directory: Directory,
+    kinds: NDArray[np.uint8],
+    src_keys: NDArray[np.uint32],
+    dst_keys: NDArray[np.uint32],
+    max_users: int,
+) -> tuple[Directory, Found]:
+    """Each event's rows, creating and forgetting users in order. Consumes `directory`."""
+    room = 2 * len(kinds)
+    if not table.fits(directory.slots, int(directory.rows) + room):
+        slots = np.asarray(directory.slots)
+        live = slots[slots[:, KEY_WORDS] != NOBODY]
+        retired = int(directory.rows) - len(live)
+        directory = directory._replace(slots=table.build(MASK, live, retired + room))
+    events = np.column_stack([kinds, _nonzero(src_keys), _nonzero(dst_keys)])
+    outputs = []
+    for block, count in blocks(events):
+        directory, output = _resolve(directory, block, count, np.uint32(max_users))
+        outputs.append(output)
+    src, dst, refused = joined(outputs, len(events), 3).T
+    return directory, Found(src, dst, refused != 0)
+
+
+def _nonzero(keys: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    return keys | np.array([1, 0, 0], np.uint32)
+
+
+@kernel()
+def _resolve(
+    directory: Directory,
+    events: UInt32[Array, "block 7"],
+    count: UInt32[Array, ""],
+    max_users: UInt32[Array, ""],
+) -> tuple[Directory, UInt32[Array, "block 3"]]:
+    def keys(i: Array) -> tuple[Array, Array]:
+        event = read(events, i)
+        return event[1 : 1 + KEY_WORDS], event[1 + KEY_WORDS :]
+
+    def enter(
+        directory: Directory, key: Array, create: Array, forget: Array
+    ) -> tuple[Directory, Array]:
+        slot, entry = table.find(MASK, directory.slots, key)
+        row = jnp.where(create, directory.rows, entry[KEY_WORDS])
+        # A forgotten user's key stays, because searches for other keys may pass through it.
+        kept = jnp.append(jnp.where(create, key, entry[:KEY_WORDS]), jnp.where(forget, NOBODY, row))
+        users = directory.users + create - (forget & (row != NOBODY))
+        return Directory(write(directory.slots, slot, kept), directory.rows + create, users), row
+
+    def step(i: Array, carry: tuple[Directory, Array]) -> tuple[Directory, Array]:
+        directory, output = carry
+        kind = read(events, i)[0]
+        needed = read(jnp.asarray(USERS_NEEDED), kind)
+        src_key, dst_key = keys(i)
+        new_src = (needed > 0) & (table.find(MASK, directory.slots, src_key)[1][-1] == NOBODY)
+        new_dst = (needed > 1) & (table.find(MASK, directory.slots, dst_key)[1][-1] == NOBODY)
+        refused = (new_src | new_dst) & (directory.users + new_src + new_dst > max_users)
+        directory, src = enter(directory, src_key, new_src & ~refused, kind == Kind.FORGET)
+        directory, dst = enter(directory, dst_key, new_dst & ~refused, jnp.bool_(False))
+        return directory, write(output, i, jnp.stack([src, dst, refused.astype(jnp.uint32)]))
+
+    def touch(i: Array) -> Array:
+        src_key, dst_key = keys(i)
+        slots = directory.slots
+        return table.touch(MASK, slots, src_key) | table.touch(MASK, slots, dst_key)
+
+    start = directory, jnp.zeros((BLOCK, 3), jnp.uint32)
+    return lax.fori_loop(jnp.uint32(0), after_touching(touch, count), step, start)

@@ -1,0 +1,142 @@
+"""What stands between each pair of users, in eight bytes a pair.
+
+An entry is two words, one for each user, the lower row first. Each word holds the user's row, and
+below it the `Relation` bits from that user to the other. So one probe finds both directions.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, UInt32
+from numpy.typing import NDArray
+
+from trustream_core import table
+from trustream_core.compiled import (
+    BLOCK,
+    after_touching,
+    blocks,
+    joined,
+    kernel,
+    on_cpu,
+    read,
+    write,
+)
+from trustream_core.directory import NOBODY
+from trustream_core.kinds import Kind, Relation
+
+RELATION_BITS = len(Relation)
+RELATIONS = (1 << RELATION_BITS) - 1
+MASK = (0xFFFFFFFF ^ RELATIONS,) * 2
+
+SIGN = Relation.TRUST | Relation.DISTRUST
+CLEARS_AND_SETS = {
+    Kind.TRUST: (SIGN, Relation.TRUST),
+    Kind.DISTRUST: (SIGN, Relation.DISTRUST),
+    Kind.RETRACT: (SIGN, 0),
+    Kind.FOLLOW: (0, Relation.FOLLOW),
+    Kind.UNFOLLOW: (Relation.FOLLOW, 0),
+    Kind.SUPPORT: (0, Relation.SUPPORT),
+    Kind.FORWARD: (0, Relation.FORWARD),
+}
+TRANSITIONS = np.array([CLEARS_AND_SETS.get(kind, (0, 0)) for kind in Kind], np.uint32)
+SIGNS = np.array(
+    [bool(bits & Relation.TRUST) - bool(bits & Relation.DISTRUST) for bits in range(RELATIONS + 1)],
+    np.int8,
+)
+"""The sign that each set of relations holds."""
+
+
+class Links(NamedTuple):
+    slots: table.Slots
+    used: UInt32[Array, ""]  # slots, with those of pairs between whom nothing stands any more
+    pairs: UInt32[Array, ""]  # with a relation in either direction
+
+
+class Before(NamedTuple):
+    """What stood between each event's users just before it."""
+
+    forward: NDArray[np.uint32]
+    backward: NDArray[np.uint32]
+    refused: NDArray[np.bool_]  # it needed a new pair, and there are too many
+
+    @classmethod
+    def nothing(cls, events: int) -> "Before":
+        return cls(np.zeros(events, np.uint32), np.zeros(events, np.uint32), np.zeros(events, bool))
+
+
+def build(rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int) -> Links:
+    """The table that `export` describes. `pairs` is what counts towards the cap."""
+    slots = table.build(MASK, rows << RELATION_BITS | relations, 0)
+    return Links(slots, *on_cpu((np.uint32(len(rows)), np.uint32(pairs))))
+
+
+def export(links: Links) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
+    """[pairs, 2] rows, sorted, and the relations from each of the two to the other."""
+    entries = _standing(links)
+    packed = entries[:, 0].astype(np.uint64) << 32 | entries[:, 1]
+    entries = entries[np.argsort(packed & np.uint64(MASK[0] << 32 | MASK[1]))]
+    return entries >> RELATION_BITS, (entries & RELATIONS).astype(np.uint8)
+
+
+def apply(
+    links: Links,
+    kinds: NDArray[np.uint8],
+    src: NDArray[np.uint32],
+    dst: NDArray[np.uint32],
+    max_pairs: int,
+) -> tuple[Links, Before]:
+    """Apply events in order. Those with an unknown user change nothing. Consumes `links`."""
+    if not table.fits(links.slots, int(links.used) + len(kinds)):
+        entries = _standing(links)
+        # Without the spare room, steady churn near the limit would rebuild for every batch.
+        slots = table.build(MASK, entries, len(kinds) + len(entries) // 8)
+        links = links._replace(slots=slots, used=on_cpu(np.uint32(len(entries))))
+    outputs = []
+    for block, count in blocks(np.column_stack([kinds, src, dst])):
+        links, output = _apply(links, block, count, np.uint32(max_pairs))
+        outputs.append(output)
+    forward, backward, refused = joined(outputs, len(kinds), 3).T
+    return links, Before(forward, backward, refused != 0)
+
+
+def _standing(links: Links) -> NDArray[np.uint32]:
+    slots = np.asarray(links.slots)
+    return slots.compress((slots[:, 0] | slots[:, 1]) & RELATIONS, axis=0)
+
+
+@kernel()
+def _apply(
+    links: Links,
+    events: UInt32[Array, "block 3"],
+    count: UInt32[Array, ""],
+    max_pairs: UInt32[Array, ""],
+) -> tuple[Links, UInt32[Array, "block 3"]]:
+    def key(i: Array) -> Array:
+        _, src, dst = read(events, i)
+        return jnp.stack([jnp.minimum(src, dst), jnp.maximum(src, dst)]) << RELATION_BITS
+
+    def step(i: Array, carry: tuple[Links, Array]) -> tuple[Links, Array]:
+        links, output = carry
+        kind, src, dst = read(events, i)
+        slot, entry = table.find(MASK, links.slots, key(i))
+        low, high = entry & RELATIONS
+        forward, backward = jnp.where(src < dst, low, high), jnp.where(src < dst, high, low)
+
+        clears, sets = read(jnp.asarray(TRANSITIONS), kind)
+        after = jnp.where((src == NOBODY) | (dst == NOBODY), 0, forward & ~clears | sets)
+        stood, stands = (forward | backward) != 0, (after | backward) != 0
+        refused = stands & ~stood & (links.pairs >= max_pairs)
+        changed = (after != forward) & ~refused
+
+        both = jnp.where(src < dst, jnp.stack([after, backward]), jnp.stack([backward, after]))
+        links = Links(
+            write(links.slots, slot, jnp.where(changed, key(i) | both, entry)),
+            links.used + (changed & (entry[0] == 0)),
+            links.pairs + (changed & stands) - (changed & stood),
+        )
+        return links, write(output, i, jnp.stack([forward, backward, refused.astype(jnp.uint32)]))
+
+    count = after_touching(lambda i: table.touch(MASK, links.slots, key(i)), count)
+    return lax.fori_loop(jnp.uint32(0), count, step, (links, jnp.zeros((BLOCK, 3), jnp.uint32)))

@@ -1,0 +1,171 @@
+"""The one compiled loop that takes either sign model through events, one after another."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, UInt32
+from numpy.typing import NDArray
+
+from trustream_core.compiled import (
+    BLOCK,
+    after_touching,
+    blocks,
+    joined,
+    kernel,
+    on_cpu,
+    read,
+    scramble,
+    write,
+)
+from trustream_core.signs import packing
+from trustream_core.signs.config import SignConfig
+from trustream_core.signs.model import Ends, Link, SignModel
+from trustream_core.table import capacity_for
+
+FEWEST_USERS = 1 << 16
+CACHE_LINE_WORDS = 16
+
+
+class Learner(NamedTuple):
+    model: SignModel
+    config: SignConfig
+
+
+class Signs(NamedTuple):
+    records: UInt32[Array, "roles words"]  # user i as a source is 2i, and as a target 2i + 1
+    shared: Any
+
+
+class Events(NamedTuple):
+    """Columns of `Link`s between rows."""
+
+    src: NDArray[np.uint32]
+    dst: NDArray[np.uint32]
+    sign: NDArray[np.int8]
+    reverse: NDArray[np.int8]
+    time: NDArray[np.uint32]
+
+
+class Answers(NamedTuple):
+    p_trust: NDArray[np.float32]
+    threshold: NDArray[np.float32]
+    src_seen: NDArray[np.uint32]
+    dst_seen: NDArray[np.uint32]
+
+
+def build(records: NDArray[np.uint32], shared: Any, users: int = 0) -> Signs:
+    """The state that holds these records, and has room for `users` in all."""
+    words = records.shape[1]
+    capacity = capacity_for(max(users, len(records) // 2), 8 * words, FEWEST_USERS)
+    table = np.zeros((2 * capacity, words), np.uint32)
+    table[: len(records)] = records
+    return on_cpu(Signs(table, shared))
+
+
+def start(learner: Learner) -> Signs:
+    """The state that knows only row 0, whose records give the prior."""
+    none = np.zeros((0, packing.width(packing.layout(*learner))), np.uint32)
+    signs = build(none, learner.model.new_shared(learner.config))
+    return add_users(learner, signs, 0, np.zeros(1, np.uint32))
+
+
+def add_users(learner: Learner, signs: Signs, first: int, seeds: NDArray[np.uint32]) -> Signs:
+    """Give the rows from `first` their starting records. Consumes `signs`."""
+    if 2 * (first + len(seeds)) > len(signs.records):
+        signs = build(np.asarray(signs.records), signs.shared, first + len(seeds))
+    records = signs.records
+    for block, count in blocks(seeds):
+        records = _add_users(learner, records, block, count, np.uint32(first))
+        first += BLOCK
+    return signs._replace(records=records)
+
+
+def run(learner: Learner, signs: Signs, events: Events) -> tuple[Signs, Answers]:
+    """Answer each event with all earlier ones learned. Consumes `signs`."""
+    columns = np.stack(events, axis=1, dtype=np.uint32, casting="unsafe")
+    outputs = []
+    for block, count in blocks(columns):
+        signs, output = _run(learner, signs, block, count)
+        outputs.append(output)
+    p_trust, threshold, src_seen, dst_seen = joined(outputs, len(columns), 4).T
+    return signs, Answers(p_trust.view(np.float32), threshold.view(np.float32), src_seen, dst_seen)
+
+
+@kernel(static=1)
+def _add_users(
+    learner: Learner,
+    records: UInt32[Array, "roles words"],
+    seeds: UInt32[Array, " block"],
+    count: UInt32[Array, ""],
+    first: UInt32[Array, ""],
+) -> UInt32[Array, "roles words"]:
+    def add(i: Array, records: Array) -> Array:
+        seed = scramble(read(seeds, i // 2) * (1 + 2 * (i % 2)))
+        record = learner.model.new_record(learner.config, seed)
+        return write(records, 2 * first + i, packing.pack(record))
+
+    return lax.fori_loop(jnp.uint32(0), 2 * count, add, records)
+
+
+class _Carry(NamedTuple):
+    i: UInt32[Array, ""]
+    signs: Signs
+    ends: Ends[packing.Words]
+    output: UInt32[Array, "block 4"]
+
+
+@kernel(static=1)
+def _run(
+    learner: Learner, signs: Signs, events: UInt32[Array, "block 5"], count: UInt32[Array, ""]
+) -> tuple[Signs, UInt32[Array, "block 4"]]:
+    model, config = learner
+    layout = packing.layout(model, config)
+
+    def places(i: Array) -> Ends[Array]:
+        src, dst, *_ = read(events, i)
+        return Ends(2 * src, 2 * dst + 1, 2 * src + 1, 2 * dst)
+
+    def fetch(records: Array, i: Array) -> Ends[packing.Words]:
+        return Ends(*(read(records, place) for place in places(i)))
+
+    def step(carry: _Carry) -> _Carry:
+        i, (records, shared), words, output = carry
+        *_, sign, reverse, time = read(events, i)
+        link = Link(_as_float(sign), _as_float(reverse), time)
+        ends = Ends(*(packing.unpack(layout, record) for record in words))
+        shared, source, target, decision = model.step(config, shared, ends, link)
+        for place, old, new in zip(places(i)[:2], words[:2], (source, target), strict=True):
+            records = write(records, place, jnp.where(sign != 0, packing.pack(new), old))
+        answer = packing.pack((decision, ends.source.seen, ends.target.seen))
+        # Were the records read at the top of the step, XLA would copy the table to write them.
+        return _Carry(
+            i + 1, Signs(records, shared), fetch(records, i + 1), write(output, i, answer)
+        )
+
+    def period(carry: _Carry) -> _Carry:
+        carry = lax.while_loop(lambda c: (c.i < count) & ~model.is_due(c.signs.shared), step, carry)
+        records, shared = carry.signs
+        shared = lax.cond(
+            model.is_due(shared), lambda s: model.review(config, s), lambda s: s, shared
+        )
+        return carry._replace(signs=Signs(records, shared))
+
+    def touch(i: Array) -> Array:
+        last = signs.records.shape[1] - 1
+        touched = jnp.uint32(0)
+        for place in places(i)[: 4 if model.READS_BOTH_ROLES else 2]:
+            for word in {*range(0, last, CACHE_LINE_WORDS), last}:
+                touched |= read(signs.records, place)[word]
+        return touched
+
+    count = after_touching(touch, count)
+    zero = jnp.uint32(0)
+    first = _Carry(zero, signs, fetch(signs.records, zero), jnp.zeros((BLOCK, 4), jnp.uint32))
+    last = lax.while_loop(lambda c: c.i < count, period, first)
+    return last.signs, last.output
+
+
+def _as_float(sign: UInt32[Array, ""]) -> Array:
+    return sign.astype(jnp.int32).astype(jnp.float32)

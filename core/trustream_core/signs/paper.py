@@ -1,0 +1,62 @@
+"""Online Matrix Completion for Signed Link Prediction (Wang, Shen, Li and Xu, WSDM 2017).
+
+A link of sign z between rows u and v has the loss log(1 + exp(-z u.v)). Each event takes one
+gradient step on it, and projects both rows back onto the max-norm ball. The threshold follows the
+online F-measure rule of Busa-Fekete et al. (2015).
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, UInt32
+
+from trustream_core.signs import factors
+from trustream_core.signs.config import SignConfig
+from trustream_core.signs.model import Decision, Ends, Link
+
+LEARNS_REPEATS = True
+READS_BOTH_ROLES = False
+
+
+class Record(NamedTuple):
+    row: Float[Array, " rank"]
+    seen: UInt32[Array, ""]
+
+
+class Tally(NamedTuple):
+    hits: UInt32[Array, ""]  # links both predicted and found to be trust
+    claims: UInt32[Array, ""]  # links predicted trust, plus links found to be trust
+
+
+def new_record(config: SignConfig, seed: UInt32[Array, ""]) -> Record:
+    return Record(factors.new_row(config.rank, config.radius, seed), jnp.uint32(0))
+
+
+def new_shared(config: SignConfig) -> Tally:
+    return Tally(jnp.uint32(0), jnp.uint32(0))
+
+
+def step(
+    config: SignConfig, tally: Tally, ends: Ends[Record], link: Link
+) -> tuple[Tally, Record, Record, Decision]:
+    u, v = ends.source.row, ends.target.row
+    score = jnp.sum(u * v)
+    decision = Decision(jax.nn.sigmoid(score), tally.hits / jnp.maximum(tally.claims, 1))
+
+    size = config.rate * factors.slope(score, link.sign)
+    source = Record(factors.descend(u, v, size, config.radius), ends.source.seen + 1)
+    target = Record(factors.descend(v, u, size, config.radius), ends.target.seen + 1)
+
+    predicted, trusted = (decision.p_trust > decision.threshold) & (link.sign != 0), link.sign > 0
+    tally = Tally(tally.hits + (predicted & trusted), tally.claims + predicted + trusted)
+    return tally, source, target, decision
+
+
+def is_due(tally: Tally) -> Bool[Array, ""]:
+    return tally.claims >= 1 << 30
+
+
+def review(config: SignConfig, tally: Tally) -> Tally:
+    """Halve both counts before they overflow, which leaves the threshold where it is."""
+    return Tally(tally.hits // 2, tally.claims // 2)
