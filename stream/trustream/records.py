@@ -7,19 +7,27 @@ import msgspec
 Sign = Literal["trust", "distrust"]
 
 
-class Event(msgspec.Struct, gc=False, omit_defaults=True):
-    """One thing that happened on the platform. Its `type` says which other fields it needs."""
+class LinkEvent(msgspec.Struct, gc=False, omit_defaults=True):
+    """Something that one user did to another, or a query about the two."""
 
     type: str
     src: str | int | None = None
     dst: str | int | None = None
     ts: float | str | None = None
     id: str | int | None = None
+
+
+class UserEvent(msgspec.Struct, gc=False, omit_defaults=True):
+    """`user` replaces the fields that it gives, and `forget` erases the user."""
+
+    type: str
     user: str | int | None = None
     name: str | None = None
     labels: list[str | int] | None = None
     text: str | None = None
     vector: list[float] | None = None
+    ts: float | str | None = None
+    id: str | int | None = None
 
 
 class Prediction(msgspec.Struct, frozen=True):

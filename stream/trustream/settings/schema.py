@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from trustream.settings.caps import Caps
 from trustream.settings.service import ServiceConfig
 from trustream_core.profiles.config import ProfileConfig
 from trustream_core.signs.config import SignConfig
@@ -18,6 +19,7 @@ class Settings(BaseModel):
     """`paper` runs both models as published."""
     signs: SignConfig = SignConfig()
     profiles: ProfileConfig = ProfileConfig()
+    caps: Caps = Caps()
     service: ServiceConfig = ServiceConfig()
 
     def of_models(self) -> dict[str, Any]:

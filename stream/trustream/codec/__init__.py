@@ -1,0 +1,1 @@
+"""Records and tables to batches of events, and results back to records."""

@@ -1,0 +1,70 @@
+"""The columnar forms in which events, faults and predictions travel."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+ATTRIBUTES = pl.Schema(
+    {
+        "name": pl.String(),
+        "labels": pl.List(pl.String),
+        "text": pl.String(),
+        "vector": pl.List(pl.Float32),
+    }
+)
+
+BATCH = pl.Schema(
+    {
+        "place": pl.UInt64(),  # where it was read: a number that only its reader interprets
+        "kind": pl.UInt8(),
+        "src": pl.String(),  # also the user of a `user` or `forget` event
+        "dst": pl.String(),
+        "ts": pl.Float64(),  # epoch seconds
+        "id": pl.String(),
+        **ATTRIBUTES,
+    }
+)
+
+SIGN = pl.Enum(["trust", "distrust"])
+
+PREDICTIONS = pl.Schema(
+    {
+        "src": pl.String(),
+        "dst": pl.String(),
+        "p_trust": pl.Float32(),
+        "predicted": SIGN,
+        "threshold": pl.Float32(),
+        "actual": SIGN,
+        "standing": SIGN,
+        "src_seen": pl.UInt32(),
+        "dst_seen": pl.UInt32(),
+        "ts": pl.Float64(),
+        "id": pl.String(),
+        "seq": pl.Int64(),
+    }
+)
+
+
+class Fault(NamedTuple):
+    """Why the record at `place` was not applied. `reason` comes from a short, fixed list."""
+
+    place: int
+    reason: str
+    detail: str
+
+
+class Decoded(NamedTuple):
+    """Each record that was read is a row of `batch`, a fault, or counted in `skipped`."""
+
+    batch: pl.DataFrame
+    faults: list[Fault]
+    skipped: int = 0
+
+
+def as_batch(columns: pl.DataFrame) -> pl.DataFrame:
+    """The columns of a batch, in order, with nulls for those that are missing."""
+    given = {column.name: column for column in columns}
+    return pl.DataFrame(
+        given[name] if name in given else pl.Series(name, dtype=dtype).clear(len(columns))
+        for name, dtype in BATCH.items()
+    )

@@ -1,0 +1,24 @@
+"""Predictions and dead letters as JSON records."""
+
+import io
+
+import polars as pl
+
+from trustream.codec.batch import Fault
+from trustream.records import DeadLetter
+
+MAX_RAW_CHARACTERS = 2000
+
+
+def encode_predictions(predictions: pl.DataFrame) -> list[bytes]:
+    buffer = io.BytesIO()
+    predictions.write_ndjson(buffer)
+    return buffer.getvalue().split(b"\n")[:-1]
+
+
+def dead_letter(fault: Fault, origin: str, raw: bytes | str) -> DeadLetter:
+    """The report of a fault, with the start of the record. Bytes that are not UTF-8 are escaped."""
+    start = raw[:MAX_RAW_CHARACTERS]
+    data = start if isinstance(start, bytes) else start.encode(errors="surrogateescape")
+    text = data.decode(errors="backslashreplace")
+    return DeadLetter(fault.reason, fault.detail[:MAX_RAW_CHARACTERS], origin, text)

@@ -1,0 +1,243 @@
+"""The engine: it takes a batch through users, links and the sign model, in that order."""
+
+import copy
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from trustream.codec.batch import ATTRIBUTES, PREDICTIONS, Fault
+from trustream.engine import answers
+from trustream.engine.attributes import Attributes
+from trustream.engine.erasures import Erasures
+from trustream.engine.state import State
+from trustream.engine.users import Users
+from trustream.engine.view import GraphView
+from trustream.errors import UsageError
+from trustream.settings import Settings
+from trustream_core import links
+from trustream_core.compiled import on_cpu
+from trustream_core.directory import NOBODY
+from trustream_core.kinds import Kind
+from trustream_core.signs import loop, paper
+from trustream_core.signs.model import SignModel
+
+SEMANTICS = 1
+"""Raise this when the same state and events would give other results."""
+
+MODELS: dict[str, SignModel] = {"default": paper, "paper": paper}
+
+ROUND = 1 << 16
+"""Forgotten users are swept only at multiples of this many events, however batches are cut."""
+
+
+class Applied(NamedTuple):
+    predictions: pl.DataFrame
+    refused: list[Fault]
+    """Events that would have passed a cap. They are neither answered nor learned."""
+
+
+@dataclass
+class Counts:
+    events: int = 0
+    predictions: int = 0
+    unswept_users: int = 0
+
+
+class Engine:
+    """Any way of cutting a stream into batches gives the same answers. For one thread at a time.
+
+    >>> from trustream.codec.json_events import decode_events
+    >>> engine = Engine(Settings())
+    >>> events = [b'{"type":"distrust","src":"ann","dst":"bob"}']
+    >>> first = engine.apply(decode_events(events, [0]).batch).predictions
+    >>> engine.score(["eve"], ["bob"])["p_trust"].item() < first["p_trust"].item()
+    True
+    """
+
+    def __init__(self, settings: Settings, state: State | None = None) -> None:
+        """A new engine, or the one that `state` was exported from, under `settings`."""
+        self.settings = settings
+        self._learner = loop.Learner(MODELS[settings.preset], settings.signs)
+        self._keeps_links = _layout(settings)["links"]
+        if state:
+            _check_layout(settings, state.facts["layout"])
+        self._load(state or self._empty())
+
+    @property
+    def users(self) -> int:
+        return len(self._users)
+
+    @property
+    def links(self) -> int:
+        """Pairs with a relation. Those of forgotten users count until they are swept."""
+        return int(self._links.pairs)
+
+    def apply(self, batch: pl.DataFrame) -> Applied:
+        """Apply events in order, and answer each trust, distrust and query before learning it."""
+        predictions, refused = [], []
+        while len(batch):
+            room = ROUND - self.counts.events % ROUND
+            part, batch = (batch, batch[:0]) if len(batch) <= room else (batch[:room], batch[room:])
+            applied = self._apply(part)
+            predictions.append(applied.predictions)
+            refused += applied.refused
+            self.counts.events += len(part)
+            self.counts.predictions += len(applied.predictions)
+            if self.counts.events % ROUND == 0 and self._needs_sweep():
+                self._sweep()
+        return Applied(pl.concat(predictions or [PREDICTIONS.to_frame()]), refused)
+
+    def score(self, src: Any, dst: Any, ts: Any = None) -> pl.DataFrame:
+        """What queries for these columns of ids would be answered, without `seq`. Changes nothing."""
+        schema = {"src": pl.String, "dst": pl.String, "ts": pl.Float64, "id": pl.String}
+        pairs = pl.DataFrame({"src": src, "dst": dst, "ts": ts, "id": None}, schema)
+        queries = pairs.with_columns(kind=pl.lit(Kind.QUERY, pl.UInt8))
+        parts = [self._apply(part).predictions for part in queries.iter_slices(ROUND)]
+        return pl.concat(parts or [PREDICTIONS.to_frame()]).drop("seq")
+
+    def view(self) -> GraphView:
+        return GraphView.of(self.export())
+
+    def export(self) -> State:
+        """Everything that was learned, and nothing of forgotten users but a keyed hash."""
+        ids = self._users.ids()
+        kept = ids.is_not_null().to_numpy(writable=True)
+        position = np.cumsum(kept, dtype=np.uint32) - 1
+        pairs, relations = links.export(self._links)
+        if len(self._users) + 1 < len(kept):
+            intact = kept[pairs].all(axis=1)
+            pairs, relations = pairs[intact], relations[intact]
+        users = ids.to_frame().with_row_index("row").filter(kept)
+        users = users.join(self._attributes.latest(), "row", "left", maintain_order="left")
+        kept[NOBODY] = True
+        records = np.asarray(self._signs.records)[: 2 * len(kept)][kept.repeat(2)]
+        shared = {name: np.array(leaf) for name, leaf in _named(self._signs.shared).items()}
+        return State(
+            facts={
+                "settings": self.settings.of_models(),
+                "layout": _layout(self.settings),
+                "counts": asdict(self.counts),
+                "links": self.links,
+                "erasure_key": self._erasures.key,
+            },
+            arrays={"records": records, "pairs": position[pairs], "relations": relations, **shared},
+            frames={"users": users.drop("row"), "erasures": self._erasures.export()},
+        )
+
+    def copy(self) -> Self:
+        """An independent engine. This is much quicker than `export`, which can then run elsewhere."""
+        twin = copy.copy(self)
+        twin.counts = replace(self.counts)
+        twin._users, twin._attributes = self._users.copy(), self._attributes.copy()
+        twin._erasures = self._erasures.copy()
+        twin._links, twin._signs = on_cpu((self._links, self._signs))
+        return twin
+
+    def _apply(self, batch: pl.DataFrame) -> Applied:
+        caps = self.settings.caps
+        asked, times = batch["kind"].to_numpy(), batch["ts"].to_numpy()
+        kinds = _without(self._erasures.bar(asked, times, batch), asked)
+
+        first_row, users = self._users.rows, self.users
+        found, seeds = self._users.resolve(kinds, batch["src"], batch["dst"], caps.users)
+        self._signs = loop.add_users(self._learner, self._signs, first_row, seeds)
+        self.counts.unswept_users += users + len(seeds) - self.users
+        kinds = _without(found.refused, kinds)
+        over = {"users": found.refused}
+        over["labels"] = self._attributes.apply(kinds, found.src, batch, caps.labels)
+
+        before = links.Before.nothing(len(batch))
+        if self._keeps_links:
+            self._links, before = links.apply(self._links, kinds, found.src, found.dst, caps.links)
+        over["links"] = before.refused
+
+        at = np.flatnonzero((asked <= Kind.QUERY) & ~found.refused & ~before.refused)
+        standing, reverse = links.SIGNS[before.forward[at]], links.SIGNS[before.backward[at]]
+        sign = answers.SIGNS[kinds[at]]
+        if not self._learner.model.LEARNS_REPEATS:
+            sign[sign == standing] = 0
+        events = loop.Events(found.src[at], found.dst[at], sign, reverse, _clock(times[at]))
+        self._signs, answered = loop.run(self._learner, self._signs, events)
+
+        refused = [
+            Fault(place, f"too_many_{name}", f"caps.{name} is {getattr(caps, name)}")
+            for name, mask in over.items()
+            if mask.any()
+            for place in batch["place"].filter(mask)
+        ]
+        questions = batch if len(at) == len(batch) else batch[at]
+        predictions = answers.predictions(questions, answered, standing, self.counts.predictions)
+        return Applied(predictions, sorted(refused))
+
+    def _needs_sweep(self) -> bool:
+        unswept, full = self.counts.unswept_users, self.links >= self.settings.caps.links
+        return unswept > 0 and (full or 8 * unswept >= self.users)
+
+    def _sweep(self) -> None:
+        """Free the rows and links of forgotten users."""
+        self.counts.unswept_users = 0
+        state = self.export()
+        self._load(replace(state, facts=state.facts | {"links": len(state.arrays["pairs"])}))
+
+    def _load(self, state: State) -> None:
+        facts, arrays, users = state.facts, state.arrays, state.frames["users"]
+        self.counts = Counts(**facts["counts"])
+        self._users = Users(users["user"])
+        described = pl.any_horizontal(pl.col(*ATTRIBUTES).is_not_null())
+        self._attributes = Attributes(users.drop("user").with_row_index("row", 1).filter(described))
+        self._erasures = Erasures(facts["erasure_key"], state.frames["erasures"])
+        self._links = links.build(arrays["pairs"] + 1, arrays["relations"], facts["links"])
+        shape = jax.eval_shape(lambda: self._learner.model.new_shared(self.settings.signs))
+        shared = jax.tree.structure(shape).unflatten(arrays[name] for name in _named(shape))
+        self._signs = loop.build(arrays["records"], shared)
+
+    def _empty(self) -> State:
+        records, shared = loop.start(self._learner)
+        erasures = Erasures()
+        return State(
+            facts={"counts": {}, "links": 0, "erasure_key": erasures.key},
+            arrays={
+                "records": np.asarray(records),
+                "pairs": np.zeros((0, 2), np.uint32),
+                "relations": np.zeros((0, 2), np.uint8),
+                **_named(shared),
+            },
+            frames={
+                "users": pl.DataFrame(schema={"user": pl.String, **ATTRIBUTES}),
+                "erasures": erasures.export(),
+            },
+        )
+
+
+def _without(events: NDArray[np.bool_], kinds: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Turn the marked events into queries, which change nothing."""
+    return np.where(events, np.uint8(Kind.QUERY), kinds)
+
+
+def _clock(times: NDArray[np.float64]) -> NDArray[np.uint32]:
+    return np.where(np.isnan(times), 0, times.clip(1, 2**32 - 1)).astype(np.uint32)
+
+
+def _named(shared: Any) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(shared)
+    return {f"shared.{jax.tree_util.keystr(p, simple=True, separator='.')}": v for p, v in leaves}
+
+
+def _layout(settings: Settings) -> dict[str, Any]:
+    """The settings that decide which tables there are, and how wide."""
+    keeps_links = settings.preset != "paper" or settings.profiles.enabled
+    return {"preset": settings.preset, "signs.rank": settings.signs.rank, "links": keeps_links}
+
+
+def _check_layout(settings: Settings, stored: dict[str, Any]) -> None:
+    for name, wanted in _layout(settings).items():
+        if wanted != stored[name]:
+            key = "profiles.enabled" if name == "links" else name
+            raise UsageError(
+                f"this state was learned with {key} = {stored[name]}, and cannot go on with"
+                f" {wanted}. Keep that setting, or replay the events into a new state."
+            )
