@@ -79,6 +79,9 @@ class Ranking(NamedTuple):
     scores: Float32[np.ndarray, "users best"]
     decided: Bool[np.ndarray, "users best"]
 
+    def of(self, users: np.ndarray | slice) -> "Ranking":
+        return Ranking(self.labels[users], self.scores[users], self.decided[users])
+
 
 class Fit(NamedTuple):
     ranking: Ranking

@@ -14,7 +14,7 @@ def profile_table(
     names = pl.Series(labels, dtype=pl.String)
     parts = [
         _labels_and_scores(
-            users["labels"][rows], names, Ranking(*(part[rows] for part in fit.ranking)), top_scores
+            users["labels"][rows], names, fit.ranking.of(rows), top_scores
         ).with_columns(
             user=users["user"][rows],
             embedding=pl.Series(fit.embeddings[rows]).arr.to_list(),

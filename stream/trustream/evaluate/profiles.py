@@ -1,0 +1,158 @@
+"""The paper's comparison of profile models, on any log."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from trustream.engine.view import GraphView
+from trustream.errors import UsageError
+from trustream.evaluate.baselines import ABLATIONS, MODELS, NotApplicableError
+from trustream.refresh.digests import Associations
+from trustream.refresh.inputs import community_of
+from trustream.refresh.text import incidence
+from trustream.settings import Settings
+from trustream_core.profiles.community import Ranking
+
+__all__ = ["ABLATIONS", "MODELS", "Comparison", "compare"]
+
+HELD_OUT = 0.2
+Truth = Mapping[str, Sequence[str]]
+
+
+class Figure(msgspec.Struct, frozen=True):
+    """The mean over splits, and the standard deviation."""
+
+    mean: float
+    spread: float
+
+
+class Quality(msgspec.Struct, frozen=True):
+    precision: Figure
+    recall: Figure
+    f1: Figure
+
+
+class Scores(msgspec.Struct, frozen=True):
+    micro: Quality
+    macro: Quality
+    labels: dict[str, Quality]
+
+
+class ModelReport(msgspec.Struct, frozen=True):
+    decided: Scores
+    """Of the labels that the model decided."""
+    top_k: Scores
+    """Of as many of its best labels as the user really has, as the literature measures."""
+
+
+class Comparison(msgspec.Struct, frozen=True):
+    users: int
+    """How many users were scored in each split."""
+    splits: int
+    models: dict[str, ModelReport]
+    skipped: dict[str, str]
+    """Why each remaining model could not run."""
+
+
+def compare(
+    view: GraphView,
+    settings: Settings,
+    associations: Associations = (),
+    *,
+    models: Sequence[str] = tuple(MODELS),
+    truth: Truth | None = None,
+    splits: int = 1,
+) -> Comparison:
+    """Score the models on the log's users in `truth`, or on random fifths of its labelled users.
+
+    A scored user's labels are taken out of the log first. `truth` is one split.
+    """
+    known = MODELS | ABLATIONS
+    if unknown := [name for name in models if name not in known]:
+        raise UsageError(f"No profile model is called {unknown[0]!r}. Try {', '.join(known)}.")
+    if splits < 1:
+        raise UsageError("The number of splits must be at least 1.")
+    answers = _answers(view, truth)
+    every_label = pl.concat([view.users["labels"], answers["labels"]]).explode().drop_nulls()
+    vocabulary = every_label.unique().sort()
+    tests = [answers] if truth is not None else list(_random_fifths(answers, splits))
+
+    counts: dict[str, list[np.ndarray]] = {name: [] for name in models}
+    skipped = {}
+    for test in tests:
+        rows, wanted = test["row"].to_numpy(), incidence(test["labels"], vocabulary).toarray() > 0
+        community, labels = community_of(_hiding(view, rows), settings.profiles, associations)
+        if not labels:
+            raise UsageError("No labelled user is left to learn from, once the scored are hidden.")
+        columns = vocabulary.search_sorted(pl.Series(labels)).to_numpy()
+        config = replace(settings.profiles, top_scores=int(wanted.sum(axis=1).max()))
+        for name, runs in counts.items():
+            try:
+                runs.append(_counts(known[name](community, config).of(rows), columns, wanted))
+            except NotApplicableError as reason:
+                skipped[name] = str(reason)
+
+    reports = {
+        name: ModelReport(*(_scores(rule, vocabulary) for rule in np.stack(runs, axis=2)))
+        for name, runs in counts.items()
+        if name not in skipped
+    }
+    return Comparison(tests[0].height, len(tests), reports, skipped)
+
+
+def _answers(view: GraphView, truth: Truth | None) -> pl.DataFrame:
+    """The `row` and true `labels` of each user who can be scored."""
+    users = view.users.select("user", "labels").with_row_index("row")
+    if truth is not None:
+        columns = {"user": list(truth), "labels": [list(labels) for labels in truth.values()]}
+        stated = pl.DataFrame(columns, schema=users.drop("row").schema)
+        users = users.drop("labels").join(stated, on="user", maintain_order="left")
+    answers = users.filter(pl.col("labels").list.len() > 0)
+    if answers.is_empty():
+        where = "the log" if truth is None else "both the log and the truth file"
+        raise UsageError(f"There is nobody to score: no user with a label is in {where}.")
+    return answers
+
+
+def _random_fifths(answers: pl.DataFrame, splits: int) -> Iterator[pl.DataFrame]:
+    for seed in range(splits):
+        order = np.random.default_rng(seed).permutation(answers.height)
+        yield answers[order[: max(round(HELD_OUT * answers.height), 1)]]
+
+
+def _hiding(view: GraphView, rows: np.ndarray) -> GraphView:
+    shown = ~pl.int_range(pl.len()).is_in(rows.tolist())
+    return replace(view, users=view.users.with_columns(pl.when(shown).then("labels")))
+
+
+def _counts(ranking: Ranking, columns: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """[decided and top k, (hits, claimed, true), labels]"""
+    labels = columns[ranking.labels]
+    right = np.take_along_axis(wanted, labels, axis=1)
+    top_k = np.arange(labels.shape[1]) < wanted.sum(axis=1, keepdims=True)
+
+    def tally(chosen: np.ndarray) -> np.ndarray:
+        return np.bincount(labels[chosen], minlength=wanted.shape[1])
+
+    rules = ranking.decided, top_k
+    return np.array([[tally(rule & right), tally(rule), wanted.sum(axis=0)] for rule in rules])
+
+
+def _scores(counts: np.ndarray, vocabulary: pl.Series) -> Scores:
+    """From [(hits, claimed, true), splits, labels]."""
+
+    def ratios(hits: np.ndarray, claimed: np.ndarray, true: np.ndarray) -> np.ndarray:
+        return np.array([hits, hits, 2 * hits]) / np.maximum([claimed, true, claimed + true], 1)
+
+    def quality(figures: np.ndarray) -> Quality:
+        return Quality(*(Figure(float(each.mean()), float(each.std())) for each in figures))
+
+    by_label = ratios(*counts)
+    return Scores(
+        micro=quality(ratios(*counts.sum(axis=2))),
+        macro=quality(by_label.mean(axis=2)),
+        labels={label: quality(by_label[..., at]) for at, label in enumerate(vocabulary)},
+    )
