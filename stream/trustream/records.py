@@ -47,6 +47,19 @@ class Prediction(msgspec.Struct, frozen=True):
     seq: int
 
 
+class Trust(msgspec.Struct, frozen=True):
+    """The answer to a look-up: a prediction that belongs to no event."""
+
+    src: str
+    dst: str
+    p_trust: float
+    predicted: Sign
+    threshold: float
+    standing: Sign | None
+    src_seen: int
+    dst_seen: int
+
+
 class Profile(msgspec.Struct, frozen=True):
     """A user's interests. `labels` are the user's own where `given`, and decided otherwise."""
 

@@ -10,10 +10,10 @@ from trustream_core.kinds import Kind
 # A record at these limits fits in one journal record, below Kafka's default of 1 MB.
 MAX_RECORD_BYTES = 512 * 1024
 MAX_ID_BYTES = 1024
-MAX_TEXT_BYTES = 256 * 1024
+MAX_TEXT_BYTES = 128 * 1024
 MAX_LABELS = 1000
 MAX_LABEL_BYTES = 256
-MAX_VECTOR = 8192
+MAX_VECTOR = 4096
 
 KIND_NAMES = pl.Enum([kind.name.lower() for kind in Kind])
 

@@ -15,21 +15,36 @@ from trustream_core.kinds import Kind
 
 Event = TypeVar("Event")
 
-LINK_DECODER = msgspec.json.Decoder(LinkEvent)
-USER_DECODER = msgspec.json.Decoder(UserEvent)
 ENCODER = msgspec.json.Encoder()
 
 
-def decode_events(records: Sequence[bytes] | Sequence[str], places: Iterable[int]) -> Decoded:
+class _UntypedLink(LinkEvent):
+    type: str = "user"
+
+
+class _UntypedUser(UserEvent):
+    type: str = "user"
+
+
+EVENTS = msgspec.json.Decoder(LinkEvent), msgspec.json.Decoder(UserEvent)
+USERS = msgspec.json.Decoder(_UntypedLink), msgspec.json.Decoder(_UntypedUser)
+"""For a file of users, whose records need no `type`."""
+
+
+def decode_events(
+    records: Sequence[bytes] | Sequence[str],
+    places: Iterable[int],
+    decoders: tuple[msgspec.json.Decoder[Any], msgspec.json.Decoder[Any]] = EVENTS,
+) -> Decoded:
     """Decode records, each of which has a place. A bad record costs only itself.
 
     >>> decoded = decode_events([b'{"type":"trust","src":7,"dst":"bob"}', b"{"], range(2))
     >>> decoded.batch["src"].to_list(), [fault.reason for fault in decoded.faults]
     (['7'], ['bad_json'])
     """
-    place = _places(places)
+    place, (link_decoder, user_decoder) = _places(places), decoders
     # Every event fits the smaller form, which passes over the fields of users.
-    links, broken = parse(LINK_DECODER, records)
+    links, broken = parse(link_decoder, records)
     faults = [Fault(place[at], *why) for at, why in broken.items()]
     at = np.delete(np.arange(len(records)), list(broken))
     types = pl.Series("type", [link.type for link in links], pl.String)
@@ -51,7 +66,7 @@ def decode_events(records: Sequence[bytes] | Sequence[str], places: Iterable[int
     )
     is_user = (events["kind"] >= Kind.USER).fill_null(False)
     if is_user.any():
-        users, broken = parse(USER_DECODER, [records[i] for i in at[is_user.to_numpy()]])
+        users, broken = parse(user_decoder, [records[i] for i in at[is_user.to_numpy()]])
         heads = events.with_row_index().filter(is_user)
         faults += [Fault(heads["place"][i], *why) for i, why in broken.items()]
         heads = heads[np.delete(np.arange(len(heads)), list(broken))].drop("dst")

@@ -19,7 +19,7 @@ MIN_UPDATES = 1 << 16
 
 
 class Attributes:
-    """Updates pile up as columns, and are merged once they outnumber the users that they describe."""
+    """Updates pile up as columns, and are merged once they outnumber the users described."""
 
     def __init__(self, stored: pl.DataFrame) -> None:
         """`stored` has the column `row` and the attributes, with each row once."""

@@ -92,7 +92,7 @@ class Engine:
         return Applied(pl.concat(predictions or [PREDICTIONS.to_frame()]), refused)
 
     def score(self, src: Any, dst: Any, ts: Any = None) -> pl.DataFrame:
-        """What queries for these columns of ids would be answered, without `seq`. Changes nothing."""
+        """The answers to queries for these columns of ids, without `seq`. Changes nothing."""
         schema = {"src": pl.String, "dst": pl.String, "ts": pl.Float64, "id": pl.String}
         pairs = pl.DataFrame({"src": src, "dst": dst, "ts": ts, "id": None}, schema)
         queries = pairs.with_columns(kind=pl.lit(Kind.QUERY, pl.UInt8))
@@ -129,7 +129,7 @@ class Engine:
         )
 
     def copy(self) -> Self:
-        """An independent engine. This is much quicker than `export`, which can then run elsewhere."""
+        """An independent engine. Much quicker than `export`, which can then run elsewhere."""
         twin = copy.copy(self)
         twin.counts = replace(self.counts)
         twin._users, twin._attributes = self._users.copy(), self._attributes.copy()

@@ -17,7 +17,7 @@ VARIABLE_PREFIX = "TRUSTREAM_"
 
 def load_settings(
     overrides: Mapping[str, Any] | None = None,
-    config: Path | None = None,
+    config: str | Path | None = None,
     stored: Mapping[str, Any] | None = None,
 ) -> Settings:
     """The settings in force. `stored`, from a saved state, outranks only the defaults.
@@ -60,9 +60,9 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 KEYS = list(flatten(Settings().model_dump()))
 
 
-def _from_file(config: Path | None) -> dict[str, Any]:
+def _from_file(config: str | Path | None) -> dict[str, Any]:
     try:
-        return tomllib.loads(config.read_text(encoding="utf-8-sig")) if config else {}
+        return tomllib.loads(Path(config).read_text(encoding="utf-8-sig")) if config else {}
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read the settings in {config}: {error}") from None
 

@@ -1,0 +1,29 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from trustream.cli import lookups, replay, service
+from trustream.cli.options import with_groups
+from trustream.errors import TrustreamError
+
+app = typer.Typer(
+    help="Who will trust whom, and what interests them: learned online from a platform's events.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for module in (replay, lookups, service):
+    for command in module.COMMANDS:
+        app.command()(with_groups(command))
+
+
+def main() -> None:
+    try:
+        app(prog_name="trustream")
+    except (TrustreamError, OSError) as error:
+        from trustream.cli.display import warn
+
+        warn("error", str(error))
+        sys.exit(getattr(error, "exit_status", 1))

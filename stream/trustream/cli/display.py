@@ -1,0 +1,66 @@
+"""What the commands show. Users' ids and labels are always printed as plain text."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+
+def printable(text: str) -> str:
+    """Control characters as escapes, so that a user's text cannot drive the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def warn(kind: str, message: str) -> None:
+    print(f"{kind}:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+
+
+def print_json(record: Any) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(record) + b"\n")
+
+
+def print_table(rows: Iterable[Sequence[Any]], header: Sequence[str] = ()) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_header=bool(header), show_edge=False, pad_edge=False)
+    for name in header:
+        table.add_column(Text(name), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_cell(value), overflow="fold") for value in row))
+    # A pipe has no width to fit.
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float | None], None]]:
+    """A bar on standard error, if that is a terminal."""
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("Starting", total=None)
+
+        def show(doing: str, share: float | None) -> None:
+            bar.tasks[0].total = None if share is None else 1.0
+            bar.update(task, description=doing, completed=min(share or 0, 0.999))
+
+        yield show
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    if type(value) is int:
+        return f"{value:,}"
+    return "-" if value is None else printable(str(value))

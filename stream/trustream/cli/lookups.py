@@ -1,0 +1,83 @@
+"""`predict`, `profile` and `config`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trustream.cli.options import AsJson, SettingsOptions
+from trustream.errors import TrustreamError
+
+if TYPE_CHECKING:
+    from trustream.records import Profile
+
+State = Annotated[
+    str, typer.Option(metavar="DIR", help="A replay's state folder, or a service's --state.")
+]
+
+
+def predict(src: str, dst: str, state: State, as_json: AsJson = False) -> None:
+    """Will SRC trust DST?
+
+    Example: trustream predict ann bob --state out/state
+    """
+    from msgspec.structs import asdict
+
+    from trustream.cli.display import print_json, print_table
+    from trustream.compilation import use_cache
+    from trustream.model import load
+
+    use_cache()
+    answer = load(state).predict(src, dst)
+    if as_json:
+        print_json(answer)
+    else:
+        print_table(asdict(answer).items())
+
+
+def profile(user: str, state: State, as_json: AsJson = False) -> None:
+    """What is USER interested in?
+
+    Example: trustream profile bob --state out/state
+    """
+    from trustream.cli.display import print_json
+    from trustream.model import load_profiles
+
+    refresh = load_profiles(state)
+    if refresh is None:
+        raise TrustreamError(
+            f"{state} holds no profiles: it is not a state folder, was made with --no-profiles, or"
+            " has not been refreshed yet"
+        )
+    if (found := refresh.profile(user)) is None:
+        raise TrustreamError(f"{user!r} has no profile in {state}")
+    if as_json:
+        print_json(found)
+    else:
+        print_profile(found)
+
+
+def print_profile(profile: "Profile", top: int | None = None) -> None:
+    from trustream.cli.display import print_table, printable
+
+    origin = "given" if profile.given else "decided"
+    print(printable(f"{profile.user}: {', '.join(profile.labels) or 'no labels'} ({origin})"))
+    print_table(list(profile.scores.items())[:top])
+
+
+def config(settings: SettingsOptions, as_json: AsJson = False) -> None:
+    """Print the settings in force, as TOML that --config reads.
+
+    Example: trustream config --set signs.rank=16 > trustream.toml
+    """
+    import msgspec
+
+    from trustream.cli.display import print_json
+
+    if as_json:
+        print_json(settings.load().model_dump(mode="json"))
+    else:
+        tree = settings.load().model_dump(mode="json", exclude_none=True)
+        print(msgspec.toml.encode(tree).decode(), end="")
+
+
+COMMANDS = [predict, profile, config]

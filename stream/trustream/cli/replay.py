@@ -1,0 +1,114 @@
+"""`replay` and `demo`."""
+
+import signal
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from trustream.cli.options import Associations, Logs, ReadingOptions, SettingsOptions
+
+if TYPE_CHECKING:
+    from trustream.replayer import Result
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
+
+SUMMARY_ROWS = {
+    "events": "events applied",
+    "skipped": "skipped",
+    "rejected": "rejected",
+    "users": "users",
+    "predictions": "predictions",
+    "auc": "AUC",
+    "macro_f1": "macro-F1",
+    "log_loss": "log loss",
+    "threshold": "threshold",
+    "profiles": "profiles",
+    "profile_f1": "profile F1, held out",
+    "seconds": "seconds",
+}
+
+
+def replay(
+    logs: Logs,
+    out: Out,
+    settings: SettingsOptions,
+    reading: ReadingOptions,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="STATE", help="Go on from an earlier run's state folder.")
+    ] = None,
+    associations: Associations = None,
+    format: Annotated[
+        Literal["jsonl", "parquet"], typer.Option(help="Of the predictions and profiles.")
+    ] = "jsonl",
+) -> None:
+    """Predict and learn each event of recorded logs, then profile the users.
+
+    Example: trustream replay ratings.csv --out out
+    """
+    _replay(
+        logs,
+        out,
+        settings,
+        resume=resume,
+        associations=associations,
+        format=format,
+        **asdict(reading),
+    )
+
+
+def demo(
+    settings: SettingsOptions,
+    out: Out = Path("demo-out"),
+    seed: Annotated[int, typer.Option(min=0, help="Another seed gives another community.")] = 0,
+) -> None:
+    """Generate a community and replay it. Needs no broker and no download."""
+    from trustream.cli.display import print_table
+    from trustream.cli.lookups import print_profile
+    from trustream.demo import write_log
+
+    log = write_log(out / "events.jsonl", seed)
+    result = _replay([log], out, settings)
+
+    print("\nThe last predictions, each made before its answer was known:")
+    last = result.predictions.select("src", "dst", "p_trust", "predicted", "actual").tail(5)
+    print_table(last.iter_rows(), last.columns)
+    src, dst, *_ = last.row(-1)
+    for user in result.profiles.filter(given=False)["user"].head(1):
+        print("\nThe interests found for a user who gave none:")
+        print_profile(result.model.profile(user), top=3)
+    print(f"\nTry: trustream predict {src} {dst} --state {out / 'state'}")
+
+
+def _replay(logs: list[Path], out: Path, settings: SettingsOptions, **options: Any) -> "Result":
+    from trustream import replayer
+    from trustream.cli.display import print_table, progress_bar, warn
+    from trustream.compilation import use_cache
+
+    # Like Ctrl-C, so that the unfinished files are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with progress_bar() as progress:
+        use_cache()
+        result = replayer.replay(
+            logs,
+            out,
+            settings=settings.overrides(),
+            config=settings.config,
+            progress=progress,
+            **options,
+        )
+    summary = result.summary
+    print_table(
+        (name, summary[key]) for key, name in SUMMARY_ROWS.items() if summary[key] is not None
+    )
+    print(f"Results are in {out}")
+    if summary["rejected"]:
+        where = f"{summary['rejected']:,} rejected, see {out / 'rejected.jsonl'}"
+        warn("warning", f"{where}. The first: {summary['first_rejected']}")
+    for doubt in summary["doubts"]:
+        warn("warning", doubt)
+    return result
+
+
+COMMANDS = [demo, replay]

@@ -1,0 +1,113 @@
+"""Which column of a table holds which field of an event."""
+
+import re
+from collections.abc import Sequence
+
+from trustream.codec.batch import ATTRIBUTES
+from trustream.errors import UsageError
+from trustream.reading import Reading
+
+Columns = dict[str, int]
+"""Fields to positions."""
+
+LINK_NAMES = {
+    "src": "source from rater trustor truster follower voter",
+    "dst": "target to ratee trustee followee dest destination",
+    "sign": "rating weight vote score stars",
+    "type": "event eventtype",
+    "ts": "time timestamp date datetime createdat epoch",
+    "id": "eventid",
+}
+USER_NAMES = {
+    "user": "userid id username node nodeid",
+    "name": "displayname fullname",
+    "labels": "label interests tags",
+    "text": "bio description",
+    "vector": "embedding",
+}
+FIELDS = [*LINK_NAMES, *USER_NAMES]
+IGNORED = ("", "-", "_")
+
+
+def by_position(reading: Reading) -> Columns | None:
+    """The columns that `--columns dst,src,-,sign` gives."""
+    if not reading.columns or "=" in reading.columns:
+        return None
+    names = [name.strip() for name in reading.columns.split(",")]
+    fields = [(_field(name), at) for at, name in enumerate(names) if name not in IGNORED]
+    if len(dict(fields)) < len(fields):
+        raise UsageError(f"--columns {reading.columns} names a field twice")
+    return dict(fields)
+
+
+def by_name(header: Sequence[str], reading: Reading) -> Columns:
+    """The fields that a header names, or that `--columns src=buyer,dst=seller` finds in it."""
+    names = [_plain(name) for name in header]
+    chosen = {}
+    for pair in (reading.columns or "").split(",") if not by_position(reading) else []:
+        field, _, name = pair.partition("=")
+        if pair:
+            chosen[_field(field)] = _plain(name)
+    if not {*chosen.values()} <= {*names, ""}:
+        return {}
+    columns = {field: names.index(name) for field, name in chosen.items() if name}
+
+    def find(known: dict[str, str]) -> Columns:
+        free = {at: name for at, name in enumerate(names) if at not in columns.values()}
+        found = {f: _position(f, known[f].split(), free, header) for f in known if f not in chosen}
+        return columns | {field: at for field, at in found.items() if at is not None}
+
+    links = find(LINK_NAMES)
+    if "src" in links or "dst" in links:
+        if "type" in links and "user" in names:
+            return find(dict.fromkeys(USER_NAMES, "")) | links
+        return links
+    users = find(USER_NAMES | {"type": "", "ts": ""})
+    return users if "user" in users and (len(users) > 1 or len(names) == 1) else links
+
+
+def is_complete(columns: Columns) -> bool:
+    """Whether the columns say who each row is about."""
+    return {"src", "dst"} <= columns.keys() or (
+        "user" in columns and columns.keys() <= {"user", "type", "ts", "id", *ATTRIBUTES}
+    )
+
+
+def unknown_header(header: Sequence[str], reading: Reading) -> UsageError:
+    given = f" with --columns {reading.columns}" if reading.columns else ""
+    return UsageError(
+        f"cannot tell src and dst from the header {', '.join(header)!r:.200}{given}."
+        " Name them, as in --columns src=buyer,dst=seller,sign=stars, or give the fields in order,"
+        " as in --columns src,dst,sign."
+    )
+
+
+def _position(
+    field: str, others: list[str], names: dict[int, str], header: Sequence[str]
+) -> int | None:
+    """Our own name for a field settles it. Two of its other names would be a guess."""
+    if field in ("src", "dst"):
+        stems = {at: re.sub("(user|node|id|name)+$", "", name) for at, name in names.items()}
+    else:
+        stems = names
+    exact = [at for at, name in names.items() if name == field]
+    found = exact or [at for at, stem in stems.items() if stem in (field, *others)]
+    if len(found) > 1:
+        first, second = header[found[0]].strip(), header[found[1]].strip()
+        raise UsageError(
+            f"both {first!r} and {second!r} could be {field}. Choose one with --columns"
+            f" {field}={first}"
+        )
+    return found[0] if found else None
+
+
+def _field(name: str) -> str:
+    plain = _plain(name)
+    for field, others in (LINK_NAMES | USER_NAMES).items():
+        if plain in (field, *others.split()):
+            return field
+    raise UsageError(f"--columns: {name!r} is not one of {', '.join(FIELDS)}, or - to ignore")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())

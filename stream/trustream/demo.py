@@ -1,0 +1,80 @@
+"""A made-up community, for the demo, the tests and the benchmarks."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from trustream.codec.json_events import ENCODER
+from trustream.records import UserEvent
+
+START = 1_700_000_000
+INTERESTS = {
+    "Cooking": "recipes baking sourdough spices pasta",
+    "Finance": "stocks savings markets budget funds",
+    "Health": "running yoga sleep nutrition cycling",
+    "Music": "guitar concerts vinyl jazz choir",
+    "Science": "physics telescopes biology fossils maths",
+    "Tourism": "hiking beaches hostels islands trains",
+}
+SMALL_TALK = "coffee weekend family photos city friends news weather"
+
+
+class Community:
+    """Users differ in how active, how generous and how reliable they are, and favour their like."""
+
+    def __init__(self, users: int, seed: int = 0) -> None:
+        self.random = np.random.default_rng(seed)
+        self.size = users
+        self.generosity = self.random.normal(0, 1.2, users)
+        self.reliability = self.random.normal(0, 1.5, users)
+        self._by_activity = self.random.permutation(users)
+        self._clock = float(START)
+
+    def interest(self, users: np.ndarray) -> np.ndarray:
+        return users % len(INTERESTS)
+
+    def pairs(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Heavy-tailed at both ends. About half of the pairs share an interest."""
+        src, dst = self._by_activity[(self.size * self.random.random((2, count)) ** 3).astype(int)]
+        alike = (dst - self.interest(dst) + self.interest(src)) % self.size
+        dst = np.where(self.random.random(count) < 0.4, alike, dst)
+        return src, np.where(src == dst, (dst + len(INTERESTS)) % self.size, dst)
+
+    def links(self, count: int, follows: float = 0.0) -> pl.DataFrame:
+        """The next events, a second apart: trust and distrust, and this share of follows."""
+        src, dst = self.pairs(count)
+        alike = self.interest(src) == self.interest(dst)
+        liking = 1.5 + 1.5 * alike + self.generosity[src] + self.reliability[dst]
+        kind = np.where(
+            self.random.random(count) < follows, 2, self.random.logistic(0, 1, count) < liking
+        )
+        self._clock += count
+        return pl.DataFrame(
+            {
+                "type": pl.Series(["distrust", "trust", "follow"]).gather(kind),
+                "src": "u" + pl.Series(src).cast(pl.String),
+                "dst": "u" + pl.Series(dst).cast(pl.String),
+                "ts": np.arange(self._clock - count, self._clock),
+            }
+        )
+
+    def descriptions(self, labelled: float) -> list[UserEvent]:
+        """A few words from each user, and the interest of this share of them."""
+        events = []
+        for user, interest in enumerate(self.interest(np.arange(self.size))):
+            label = list(INTERESTS)[interest]
+            words = self.random.choice(f"{INTERESTS[label]} {SMALL_TALK}".split(), 3)
+            labels: list[str | int] | None = [label] if self.random.random() < labelled else None
+            events.append(UserEvent("user", f"u{user}", labels=labels, text=" ".join(words)))
+        return events
+
+
+def write_log(path: Path, seed: int = 0) -> Path:
+    community = Community(2000, seed)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as log:
+        log.write(ENCODER.encode_lines(community.descriptions(labelled=0.3)))
+        log.flush()
+        community.links(50_000, follows=0.2).write_ndjson(log)
+    return path

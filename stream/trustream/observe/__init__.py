@@ -1,0 +1,1 @@
+"""How well the models are doing, for operators and analysts."""

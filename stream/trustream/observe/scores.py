@@ -1,0 +1,62 @@
+"""Quality scores of sign predictions, from counts that take constant memory."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+BINS = 4096
+LOGIT_RANGE = 16.0
+CALIBRATION_BINS = 15
+
+
+class Scores(NamedTuple):
+    """None where the links so far do not define a score."""
+
+    scored: int
+    auc: float | None
+    macro_f1: float | None
+    log_loss: float | None
+    calibration_error: float | None
+
+
+class Counts(NamedTuple):
+    """Sums over links, so the counts of two stretches add up. The first axis is the actual sign."""
+
+    ranks: NDArray[np.float64]  # links by their logit
+    decisions: NDArray[np.float64]  # links by the predicted sign
+    surplus: NDArray[np.float64]  # p_trust less the outcome, by p_trust
+    loss: float
+
+    @classmethod
+    def of(
+        cls, trusted: NDArray[np.bool_], p_trust: NDArray[np.float32], predicted: NDArray[np.bool_]
+    ) -> Self:
+        p = p_trust.clip(1e-7, 1 - 1e-7)
+        log_trust, log_distrust = np.log(p), np.log1p(-p)
+        rank = (((log_trust - log_distrust) / LOGIT_RANGE + 1) * (BINS / 2)).astype(int)
+        return cls(
+            np.bincount(BINS * trusted + rank.clip(0, BINS - 1), minlength=2 * BINS).reshape(2, -1)
+            * 1.0,
+            np.bincount(2 * trusted + predicted, minlength=4).reshape(2, 2) * 1.0,
+            np.bincount((p * CALIBRATION_BINS).astype(int), p - trusted, CALIBRATION_BINS + 1),
+            -float(np.where(trusted, log_trust, log_distrust).sum(dtype=np.float64)),
+        )
+
+    def plus(self, later: Self, decay: float = 1.0) -> Self:
+        return self._make(decay * old + new for old, new in zip(self, later, strict=True))  # type: ignore[operator]
+
+    def scores(self) -> Scores:
+        links = float(self.decisions.sum())
+        if not links:
+            return Scores(0, None, None, None, None)
+        distrust, trust = self.ranks
+        pairs = distrust.sum() * trust.sum()
+        auc = float(trust @ (np.cumsum(distrust) - distrust / 2) / pairs) if pairs else None
+        claims = self.decisions.sum(axis=0) + self.decisions.sum(axis=1)
+        f1 = float(np.mean(2 * self.decisions.diagonal()[claims > 0] / claims[claims > 0]))
+        calibration = float(np.abs(self.surplus).sum() / links)
+        return Scores(round(links), auc, f1, self.loss / links, calibration)
+
+
+NO_COUNTS = Counts.of(np.zeros(0, bool), np.zeros(0, np.float32), np.zeros(0, bool))

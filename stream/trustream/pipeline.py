@@ -1,0 +1,38 @@
+"""Stages that run side by side. JAX and polars release the GIL, so threads are enough."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import ParamSpec, TypeVar
+
+Item = TypeVar("Item")
+Arguments = ParamSpec("Arguments")
+
+
+def ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """The items, each made in another thread while the one before is in use."""
+    remaining = iter(items)
+    pool = ThreadPoolExecutor(1)
+    try:
+        coming = pool.submit(next, remaining, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, remaining, None)
+            yield item
+    finally:
+        pool.shutdown(wait=False)
+
+
+@contextmanager
+def behind(consume: Callable[Arguments, None]) -> Iterator[Callable[Arguments, None]]:
+    """A function that calls `consume` in another thread, once the call before it is done."""
+    working: list[Future[None]] = []
+
+    def hand_over(*arguments: Arguments.args, **named: Arguments.kwargs) -> None:
+        if working:
+            working.pop().result()
+        working.append(pool.submit(consume, *arguments, **named))
+
+    with ThreadPoolExecutor(1) as pool:
+        yield hand_over
+        if working:
+            working.pop().result()

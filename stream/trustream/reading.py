@@ -1,0 +1,36 @@
+"""How to read logs, where the logs themselves do not say."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from trustream.errors import UsageError
+
+Order = Literal["file", "time", "shuffle"]
+EdgeType = Literal["follow", "support", "forward", "trust", "distrust", "query"]
+
+
+@dataclass(frozen=True)
+class Reading:
+    columns: str | None = None
+    """By position, as in `dst,src,-,sign`, or by header, as in `src=buyer,dst=seller`."""
+    edge_type: EdgeType | None = None
+    """The type of every row of an unsigned list."""
+    trust_min: float | None = None
+    distrust_max: float | None = None
+    """Ratings between the two are skipped. Without them, the rating's sign decides."""
+    time_format: str | None = None
+    """A `strptime` pattern, for dates that are not ISO 8601."""
+    encoding: str = "utf-8"
+    order: Order | None = None
+    """By default, time order for tables with times, and file order for everything else."""
+    users: Any = None
+    """A file or a frame of user, labels and text, which is read before the logs."""
+
+    def __post_init__(self) -> None:
+        if (self.trust_min is None) != (self.distrust_max is None):
+            raise UsageError("give both --trust-min and --distrust-max, or neither")
+        if self.trust_min is not None and not self.trust_min > (self.distrust_max or 0):
+            raise UsageError("--trust-min must be above --distrust-max")
+        for name, kind in (("order", Order), ("edge_type", EdgeType)):
+            if getattr(self, name) not in (None, *get_args(kind)):
+                raise UsageError(f"{name} must be one of {', '.join(get_args(kind))}")

@@ -1,0 +1,144 @@
+"""Take recorded logs through the engine, then refresh the profiles."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+import polars as pl
+
+from trustream.errors import UsageError
+from trustream.model import Model, load
+from trustream.observe.quality import Quality
+from trustream.observe.summary import Summary
+from trustream.pipeline import ahead, behind
+from trustream.reading import Reading
+from trustream.records import DeadLetter
+from trustream.refresh import PROFILE_SCHEMA
+from trustream.settings import Preset, load_settings
+from trustream.storage.associations import read_associations
+from trustream.storage.logs import Logs, read_logs
+from trustream.storage.outputs import STATE, Folder, Format, Memory, staged
+
+Progress = Callable[[str, float | None], None]
+"""Told what is being done, and which share of it is over."""
+
+
+def quiet(doing: str, share: float | None) -> None:
+    """The `Progress` that shows nothing."""
+
+
+@dataclass
+class Result:
+    """A finished replay. Where it wrote to a folder, the frames are read back on first use."""
+
+    summary: dict[str, Any]
+    model: Model = field(repr=False)
+    _outputs: Folder | Memory = field(repr=False)
+
+    @cached_property
+    def predictions(self) -> pl.DataFrame:
+        return self._outputs.predictions()
+
+    @cached_property
+    def rejected(self) -> pl.DataFrame:
+        return self._outputs.rejected()
+
+    @property
+    def profiles(self) -> pl.DataFrame:
+        return self.model.refresh.profiles if self.model.refresh else PROFILE_SCHEMA.to_frame()
+
+
+def replay(
+    logs: Any,
+    out: str | Path | None = None,
+    *,
+    preset: Preset | None = None,
+    profiles: bool | None = None,
+    settings: Mapping[str, Any] | None = None,
+    config: str | Path | None = None,
+    resume: str | Path | None = None,
+    associations: str | Path | Sequence[Sequence[str]] | None = None,
+    format: Format = "jsonl",
+    progress: Progress = quiet,
+    **reading: Any,
+) -> Result:
+    """Replay a log, a polars or pandas frame, or a list of them.
+
+    The arguments are the options of `trustream replay`. `settings` takes dotted keys, and `reading`
+    the fields of `Reading`. Without `out` nothing is written, and the predictions stay in memory.
+
+    >>> ratings = pl.DataFrame({"rater": [1, 2, 3], "ratee": [9, 9, 9], "rating": [-4, -1, 0]})
+    >>> result = replay(ratings, profiles=False)
+    >>> result.summary["skipped"], result.predictions["dst_seen"].to_list()
+    (1, [0, 1])
+    """
+    if format not in get_args(Format):
+        raise UsageError(f"format must be one of {', '.join(get_args(Format))}")
+    flags = {"preset": preset, "profiles.enabled": profiles}
+    chosen = {**(settings or {}), **{key: flag for key, flag in flags.items() if flag is not None}}
+    model = load(resume, chosen, config) if resume else Model(load_settings(chosen, config))
+    how = Reading(**reading)
+    if isinstance(associations, str | Path):
+        model.associations = read_associations(associations, how.encoding)
+    elif associations is not None:
+        model.associations = associations
+    sources = read_logs(logs if isinstance(logs, list | tuple) else [logs], how)
+
+    if out is None:
+        memory = Memory()
+        return Result(msgspec.to_builtins(run(model, sources, memory, progress)), model, memory)
+    with staged(Path(out), format, sources.paths) as folder:
+        summary = run(model, sources, folder, progress)
+        progress("Saving", None)
+        model.save(folder.path / STATE)
+        if model.refresh and format == "parquet":
+            model.refresh.profiles.write_parquet(folder.path / "profiles.parquet")
+        elif model.refresh:
+            folder.append("profiles.jsonl", model.refresh.records())
+        folder.finish(summary)
+    return Result(msgspec.to_builtins(summary), model, folder)
+
+
+def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) -> Summary:
+    """Learn the logs, and refresh the profiles."""
+    started, quality, summary = time.monotonic(), Quality(), Summary()
+
+    def record(predictions: pl.DataFrame, rejected: Sequence[DeadLetter]) -> None:
+        outputs.add(predictions, rejected)
+        quality.update(predictions)
+        summary.count(len(predictions), rejected)
+
+    with behind(record) as hand_over:
+        for batch, rejected, skipped in ahead(logs):
+            predictions, refused = model.engine.apply(batch)
+            summary.events += len(batch) - len(refused)
+            summary.skipped += skipped
+            hand_over(predictions, [*rejected, *logs.dead_letters(refused, batch)])
+            progress("Learning", logs.progress)
+    if not summary.events:
+        why = f". The first: {summary.first_rejected}" if summary.rejected else ""
+        raise UsageError(
+            f"no valid event: {summary.skipped} skipped, {summary.rejected} rejected{why}"
+        )
+
+    # From a cold start, so that a resumed replay gives the same profiles as an unbroken one.
+    model.refresh = None
+    if model.settings.profiles.enabled:
+        progress("Refreshing profiles", None)
+        refresh = model.refresh_profiles()
+        summary.profiles, summary.profile_f1 = len(refresh.profiles), refresh.f1
+    return msgspec.structs.replace(
+        summary,
+        **quality.overall._asdict(),
+        threshold=quality.threshold,
+        drifts=quality.drifts,
+        doubts=logs.doubts,
+        users=model.engine.users,
+        links=model.engine.links,
+        seconds=round(time.monotonic() - started, 3),
+        settings=model.settings.of_models(),
+    )

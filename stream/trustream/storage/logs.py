@@ -1,0 +1,125 @@
+"""Several logs as one stream of batches, in the order in which they are to be applied."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from trustream.codec.batch import BATCH, Fault
+from trustream.codec.json_events import encode_events
+from trustream.codec.results import dead_letter
+from trustream.reading import Reading
+from trustream.records import DeadLetter
+from trustream.storage.formats import Log, open_file, open_frame
+from trustream.storage.ordering import Sorter
+from trustream.storage.text import Opened, name_of, opened
+
+LINE_BITS = 40
+"""A place is the log's number, then this many bits of line number."""
+NO_EVENTS = BATCH.to_frame()
+
+
+class Chunk(NamedTuple):
+    batch: pl.DataFrame
+    dead_letters: Sequence[DeadLetter] = ()
+    skipped: int = 0
+
+
+class Logs:
+    """Iterate once for the chunks. Each source is a path, `-` for standard input, or a frame."""
+
+    def __init__(self, sources: Sequence[Any], reading: Reading) -> None:
+        self._reading = reading
+        self._sources = list(sources) if reading.users is None else [reading.users, *sources]
+        self.paths = [Path(source) for source in self._sources if _is_path(source)]
+        self._names = [name_of(s) if _is_path(s) else "frame" for s in self._sources]
+        self._sizes = [_size(source) for source in self._sources]
+        self._bytes_read = self._events_read = self._events_given = 0
+        self._file: Opened | None = None
+        self.doubts: list[str] = []
+        """What may have been misread, and the option that settles it."""
+
+    @property
+    def progress(self) -> float | None:
+        """The share of the work that is done, where the sizes are known."""
+        if not all(self._sizes):
+            return None
+        return self._bytes_read / sum(self._sizes) * self._events_given / max(self._events_read, 1)
+
+    def __iter__(self) -> Iterator[Chunk]:
+        for chunk in self._ordered():
+            self._events_given += len(chunk.batch)
+            yield chunk
+
+    def dead_letters(self, faults: list[Fault], batch: pl.DataFrame) -> list[DeadLetter]:
+        """For events of a batch that were refused after they had been read."""
+        if not faults:
+            return []
+        refused = batch.filter(pl.col("place").is_in([fault.place for fault in faults]))
+        raw = dict(zip(refused["place"], encode_events(refused), strict=True))
+        return [dead_letter(fault, self._origin(fault.place), raw[fault.place]) for fault in faults]
+
+    def _ordered(self) -> Iterator[Chunk]:
+        sorter, random, last_time = Sorter(), np.random.default_rng(0), -np.inf
+        for number in range(len(self._sources)):
+            of_users = self._reading.users is not None and number == 0
+            with self._open(number, of_users=of_users) as log:
+                order = self._reading.order or ("time" if log.has_times else "file")
+                if order == "file" or of_users:
+                    yield from map(Chunk, sorter.sorted())
+                    sorter = Sorter()
+                    yield from self._chunks(number, log)
+                    continue
+                for batch, dead_letters, skipped in self._chunks(number, log):
+                    yield Chunk(NO_EVENTS, dead_letters, skipped)
+                    if order == "shuffle":
+                        key = pl.Series(random.random(len(batch)))
+                    else:  # an event without a time stays behind the one before it
+                        key = batch["ts"].fill_null(strategy="forward").fill_null(last_time)
+                        last_time = key[-1] if len(key) else last_time
+                    sorter.add(batch.with_columns(key=key))
+        yield from map(Chunk, sorter.sorted())
+
+    @contextmanager
+    def _open(self, number: int, *, of_users: bool) -> Iterator[Log]:
+        source, reading = self._sources[number], self._reading
+        if of_users:
+            reading = Reading(encoding=reading.encoding)
+        if not _is_path(source):
+            yield open_frame(source, reading)
+            return
+        with opened(source) as self._file, open_file(self._file, reading, of_users=of_users) as log:
+            yield log
+
+    def _chunks(self, number: int, log: Log) -> Iterator[Chunk]:
+        base = number << LINE_BITS
+        for (batch, faults, skipped), raw in log.pieces:
+            if self._file and self._sizes[number]:
+                self._bytes_read = sum(self._sizes[:number]) + self._file.stored.tell()
+            self._events_read += len(batch)
+            letters = [dead_letter(f, self._origin(base + f.place), raw(f.place)) for f in faults]
+            yield Chunk(
+                batch.with_columns(batch["place"] + base) if base else batch, letters, skipped
+            )
+        self.doubts += [f"{self._names[number]}: {doubt}" for doubt in log.doubts()]
+
+    def _origin(self, place: int) -> str:
+        number, line = divmod(place, 1 << LINE_BITS)
+        return f"{self._names[number]}:{line}"
+
+
+def read_logs(sources: Sequence[Any], reading: Reading | None = None) -> Logs:
+    return Logs(sources, reading or Reading())
+
+
+def _is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _size(source: Any) -> int:
+    """0 for a frame or a pipe."""
+    return Path(source).stat().st_size if _is_path(source) and Path(source).is_file() else 0

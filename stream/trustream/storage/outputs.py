@@ -1,0 +1,122 @@
+"""Where a replay's results go: to memory, or to a folder that changes only once the run is done."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+import msgspec
+import polars as pl
+
+from trustream.codec.batch import PREDICTIONS
+from trustream.errors import UsageError
+from trustream.records import DeadLetter
+
+Format = Literal["jsonl", "parquet"]
+
+SUMMARY = "summary.json"
+STATE = "state"
+REJECTED = "rejected.jsonl"
+TABLES = [f"{name}.{end}" for name in ("predictions", "profiles") for end in ("jsonl", "parquet")]
+# The summary is the first to go and the last to come, so a folder that has one is complete.
+NAMES = (SUMMARY, STATE, REJECTED, *TABLES)
+
+DEAD_LETTERS = pl.Schema(dict.fromkeys(DeadLetter.__struct_fields__, pl.String()))
+PART_ROWS = 1 << 19
+
+
+class Memory:
+    def __init__(self) -> None:
+        self._predictions = [PREDICTIONS.to_frame()]
+        self._rejected: list[DeadLetter] = []
+
+    def add(self, predictions: pl.DataFrame, rejected: Sequence[DeadLetter]) -> None:
+        self._predictions.append(predictions)
+        self._rejected += rejected
+
+    def predictions(self) -> pl.DataFrame:
+        return pl.concat(self._predictions)
+
+    def rejected(self) -> pl.DataFrame:
+        rows = map(msgspec.structs.astuple, self._rejected)
+        return pl.DataFrame(list(rows), DEAD_LETTERS, orient="row")
+
+
+class Folder:
+    def __init__(self, path: Path, format: Format) -> None:
+        self.path, self.format = path, format
+        self._held = [PREDICTIONS.to_frame()]
+        self._parts: list[Path] = []
+
+    def add(self, predictions: pl.DataFrame, rejected: Sequence[DeadLetter]) -> None:
+        self.append(REJECTED, rejected)
+        if self.format == "jsonl":
+            with (self.path / "predictions.jsonl").open("ab") as file:
+                predictions.write_ndjson(file)
+            return
+        # Parquet cannot be appended to, so its rows wait in parts.
+        self._held.append(predictions)
+        if sum(map(len, self._held)) >= PART_ROWS:
+            self._parts.append(self.path / f"part-{len(self._parts)}")
+            pl.concat(self._held).write_ipc(self._parts[-1])
+            self._held = []
+
+    def append(self, name: str, records: Iterable[Any]) -> None:
+        encoder, remaining = msgspec.json.Encoder(), iter(records)
+        with (self.path / name).open("ab") as file:
+            while some := list(islice(remaining, 4096)):
+                file.write(encoder.encode_lines(some))
+
+    def finish(self, summary: Any) -> None:
+        if self.format == "parquet":
+            parts = [pl.scan_ipc(part, glob=False) for part in self._parts]
+            everything = pl.concat([*parts, *(frame.lazy() for frame in self._held)])
+            everything.sink_parquet(self.path / "predictions.parquet")
+        (self.path / SUMMARY).write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+
+    def predictions(self) -> pl.DataFrame:
+        with (self.path / f"predictions.{self.format}").open("rb") as file:
+            is_parquet = self.format == "parquet"
+            return pl.read_parquet(file) if is_parquet else pl.read_ndjson(file, schema=PREDICTIONS)
+
+    def rejected(self) -> pl.DataFrame:
+        return pl.read_ndjson((self.path / REJECTED).read_bytes(), schema=DEAD_LETTERS)
+
+
+@contextmanager
+def staged(out: Path, format: Format, inputs: Iterable[Path]) -> Iterator[Folder]:
+    """Write beside an earlier run's files, and replace them all if the block ends well."""
+    _check_replaceable(out, list(inputs))
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        staging = TemporaryDirectory(prefix=".unfinished-", dir=out)
+    except OSError as error:
+        raise UsageError(f"cannot write to {out}: {error.strerror}") from None
+    with staging:
+        new, old = Path(staging.name, "new"), Path(staging.name, "old")
+        new.mkdir()
+        old.mkdir()
+        folder = Folder(new, format)
+        yield folder
+        _move(NAMES, out, old)
+        _move(reversed(NAMES), new, out)
+        folder.path = out.resolve()
+
+
+def _move(names: Iterable[str], source: Path, target: Path) -> None:
+    for name in names:
+        if (source / name).exists():
+            (source / name).rename(target / name)
+
+
+def _check_replaceable(out: Path, inputs: list[Path]) -> None:
+    present = [out / name for name in NAMES if (out / name).exists()]
+    for path in present:
+        if any(log.resolve().is_relative_to(path.resolve()) for log in inputs):
+            raise UsageError(f"the run would replace its own input {path}: choose another --out")
+    if out / STATE in present and out / SUMMARY not in present:
+        raise UsageError(
+            f"{out / STATE} is not from a finished replay: move it, or choose another --out"
+        )
