@@ -109,7 +109,10 @@ def our_step(view: GraphView) -> float:
 
 
 def peer(view: GraphView) -> dict[str, Any]:
-    """A two-layer GCN with cached normalisation, on the faster of PyG's two graph layouts."""
+    """A two-layer GCN with cached normalisation, on the faster of PyG's two graph layouts.
+
+    It stops early as the GCN paper does, so that it is not charged for epochs it does not need.
+    """
     import torch
     from torch.nn.functional import cross_entropy
     from torch_geometric.nn import GCN
@@ -127,19 +130,21 @@ def peer(view: GraphView) -> dict[str, Any]:
         edges = to_torch_csr_tensor(edges, size=(count, count)) if layout == "csr" else edges
         model = GCN(FEATURES, HIDDEN, 2, LABELS, cached=True).to(device)
         optimiser = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
-        ends, losses, stopped = [], [], None
-        for epoch in range(1, epochs + 1):
+        ends, losses = [], []
+        while len(ends) < epochs and (not ends or np.argmin(losses[::-1]) < PATIENCE):
             optimiser.zero_grad()
             logits = model(inputs, edges)
             cross_entropy(logits[fitted], fitted % LABELS).backward()
             optimiser.step()
             losses.append(cross_entropy(logits[watched], watched % LABELS).item())
             ends.append(time.perf_counter() - start)
-            if epoch == epochs or (not stopped and epoch - 1 - np.argmin(losses) >= PATIENCE):
-                f1 = micro_f1(logits.argmax(dim=1).cpu().numpy())
-                outcome = {"epochs": epoch, "seconds": ends[-1], "f1": f1}
-                stopped = stopped or outcome
-        return {"layout": layout, "step_seconds": median(np.diff(ends)), "stopped_early": stopped}
+        return {
+            "layout": layout,
+            "step_seconds": median(np.diff(ends)),
+            "epochs": len(ends),
+            "seconds": ends[-1],
+            "f1": micro_f1(logits.argmax(dim=1).cpu().numpy()),
+        }
 
     fastest = min(("csr", "edge_index"), key=lambda layout: run(layout, 4)["step_seconds"])
     return run(fastest, EPOCHS)
@@ -153,7 +158,7 @@ def speed(users: int, links: int) -> dict[str, Any]:
     previous = refresh(before, Settings())
     warm, warm_seconds = timed(lambda: refresh(view, Settings(), previous=previous))
     step_seconds, theirs = our_step(view), peer(view)
-    their_seconds = theirs["stopped_early"]["seconds"]
+    their_seconds = theirs["seconds"]
     return {
         "device": jax.devices()[0].device_kind,
         "users": users,

@@ -13,14 +13,14 @@ from trustream_core.profiles.community import Weights
 from trustream_core.profiles.matrices import blocks
 from trustream_core.profiles.memory import Memory
 from trustream_core.profiles.ridge import Scores
-from trustream_core.profiles.train import Parameters, Schedule, random_weights
+from trustream_core.profiles.train import Parameters, Schedule, random_weights, squared_size
 
 HIDDEN = 16
 DECAY = 8.0
 POSITIVES, NEGATIVES = 512, 1536
 CHUNK = 1 << 14
-RARITY_LIFT = 0.2
-"""The share of a label's rarity, in log odds, that is forgiven. Else rare labels never lead."""
+RARITY_LIFT, COMMON = 0.2, 0.25
+"""Odds are multiplied by (COMMON / prior) ** RARITY_LIFT. Else a rare label hardly ever leads."""
 
 
 class Cases(NamedTuple):
@@ -39,15 +39,15 @@ class Cases(NamedTuple):
 class Cells(NamedTuple):
     """The same for some (user, label) pairs."""
 
-    opinions: Float[np.ndarray | Array, "opinions cells"]
-    support: Float[np.ndarray | Array, "kinds cells"]
-    prior: Float[np.ndarray | Array, " cells"]
+    opinions: Float[np.ndarray, "opinions cells"]
+    support: Float[np.ndarray, "kinds cells"]
+    prior: Float[np.ndarray, " cells"]
 
 
 class Batch(NamedTuple):
     cells: Cells
-    truth: Float[Array, " cells"]
-    counts: Float[Array, " cells"]
+    truth: Float[np.ndarray, " cells"]
+    counts: Float[np.ndarray, " cells"]
     """How many of an average user's labels each cell stands for."""
     decay: float
 
@@ -66,8 +66,7 @@ def logits(weights: Parameters, cells: Cells) -> Float[Array, " cells"]:
 
 def loss(weights: Parameters, batch: Batch) -> Float[Array, ""]:
     errors = optax.sigmoid_binary_cross_entropy(logits(weights, batch.cells), batch.truth)
-    size = sum(jnp.sum(weight**2) for name, weight in weights.items() if name != "bias")
-    return errors @ batch.counts + batch.decay * size
+    return errors @ batch.counts + batch.decay * squared_size(weights)
 
 
 def untrained(cases: Cases) -> Weights:
@@ -94,20 +93,17 @@ def fit(cases: Cases, truth: Bool[np.ndarray, "users labels"], memory: Memory) -
         cells = cases.cells(*np.divmod(picks, truth.shape[1]))
         return Batch(cells, truth.ravel()[picks].astype(np.float32), counts, DECAY / len(truth))
 
-    return memory.train("blend", loss, untrained(cases), draw, Schedule(steps=400, rate=0.02))
+    return memory.train("blend", loss, untrained(cases), draw, Schedule(steps=300, rate=0.02))
 
 
-def blended(weights: Weights, cases: Cases, lift: Float32[np.ndarray, " labels"]) -> Scores:
-    """The probability of every cell. Chunks of one size need one compilation."""
-    scores = np.empty_like(cases.opinions[0], order="C")
-    for part in blocks(scores.size, 1, CHUNK):
-        picks = np.minimum(part.start + np.arange(CHUNK), scores.size - 1)
-        chunk = logits(weights, cases.cells(*np.divmod(picks, scores.shape[1])))
-        scores.ravel()[part] = np.asarray(chunk)[: part.stop - part.start]
-    return expit(scores + lift)
-
-
-def rarity_lift(prior: Float32[np.ndarray, " labels"]) -> Float32[np.ndarray, " labels"]:
-    """What to add to each label's log odds. It averages to zero over the labels that were given."""
-    rarity = -np.log(prior)
-    return RARITY_LIFT * (rarity - rarity @ prior / max(prior.sum(), 1))
+def probabilities(weights: Weights | None, cases: Cases) -> Scores:
+    """Of every cell. Without weights, by the vote alone."""
+    weights = jax.device_put(weights or untrained(cases))
+    odds = np.empty_like(cases.opinions[0], order="C")
+    for part in blocks(odds.size, 1, CHUNK):
+        # The last chunk is padded, because each new size would be compiled.
+        picks = np.minimum(part.start + np.arange(CHUNK), odds.size - 1)
+        chunk = logits(weights, cases.cells(*np.divmod(picks, odds.shape[1])))
+        odds.ravel()[part] = np.asarray(chunk)[: part.stop - part.start]
+    odds -= RARITY_LIFT * np.log(cases.prior / COMMON)
+    return expit(odds, out=odds)

@@ -58,10 +58,14 @@ class Community(NamedTuple):
         """Whether every labelled user has exactly one label."""
         return self.labels.nnz == len(self.labelled)
 
-    def fold(self, index: int) -> np.ndarray:
+    def fold(self, index: int, of: int = FOLDS) -> np.ndarray:
         """A share of the labelled users. Nobody ever changes fold, so a warm start cannot leak."""
         labelled = self.labelled
-        return labelled[self.keys[labelled, -1] % FOLDS == index]
+        return labelled[self.keys[labelled, -1] % of == index]
+
+    def shuffled(self, users: np.ndarray) -> np.ndarray:
+        """In an order that has nothing to do with age or fold, and that newcomers do not upset."""
+        return users[np.lexsort(self.keys[users, -5:-1].T)]
 
     def hiding(self, users: np.ndarray) -> "Community":
         """The same community, had these users given no label."""

@@ -42,7 +42,7 @@ def rank(
         kept = max(top_scores, MOST_DECIDED)
         labels, scores = labels[:, :kept], scores[:, :kept]
     if exclusive:
-        scores = scores / np.maximum(total, TINY)
+        scores /= np.maximum(total, TINY)
     return Ranking(labels, scores, np.broadcast_to(np.arange(labels.shape[1]) == 0, labels.shape))
 
 

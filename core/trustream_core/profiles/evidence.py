@@ -3,7 +3,9 @@
 An opinion is how far a probability lies from the label's prior, so 0 says nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,24 +13,31 @@ from jaxtyping import Float32
 from scipy.sparse import csr_array
 
 from trustream_core.profiles.community import Community
-from trustream_core.profiles.matrices import TINY
-from trustream_core.profiles.ridge import Scores, gaussian_ridge, narrow_ridge, wide_ridge
+from trustream_core.profiles.matrices import TINY, side_by_side
+from trustream_core.profiles.ridge import (
+    Regression,
+    Scores,
+    Targets,
+    gaussian_ridge,
+    narrow_ridge,
+    wide_ridge,
+)
 from trustream_core.profiles.scene import Scene
 
 DAMPING = 0.9
 HOPS = 10
-SHRINKAGE = {"one hop": 0.5, "two hops": 0.5, "pagerank": 0.01}
-"""The weight of the prior in each vote, as a share of what reaches an average user."""
+SHRINKAGE = (0.5, 0.5, 0.01)
+"""The prior's weight in each vote of `spread`, as a share of what reaches an average user."""
 
 
 class Evidence(NamedTuple):
-    opinions: Callable[[slice], dict[str, Scores]]
-    """On a run of labels: all labels at once might not fit in memory."""
+    opinions: Callable[[slice], list[Scores]]
+    """On a run of labels."""
     support: Float32[np.ndarray, "users kinds"]
     """How much there is to go on for each user."""
 
 
-def spread(walk: csr_array, seeds: Scores) -> dict[str, Scores]:
+def spread(walk: csr_array, seeds: Scores) -> list[Scores]:
     """What reaches each user from the seeds in one hop, in two, and by personalised PageRank."""
     one = walk @ seeds
     far = two = walk @ one
@@ -36,7 +45,7 @@ def spread(walk: csr_array, seeds: Scores) -> dict[str, Scores]:
     for hop in range(2, HOPS):
         far = walk @ far
         total += DAMPING**hop * far
-    return {"one hop": one, "two hops": two, "pagerank": total}
+    return [one, two, total]
 
 
 def evidence_of(scene: Scene, community: Community, associates: csr_array) -> Evidence:
@@ -44,46 +53,50 @@ def evidence_of(scene: Scene, community: Community, associates: csr_array) -> Ev
     users, labelled, prior = community.user_count, community.labelled, community.prior
     known = community.labels[labelled].tocsc()
 
-    def seeded(values: np.ndarray, elsewhere: Scores | None = None) -> Scores:
-        seeds = np.zeros((users, values.shape[1]), np.float32) if elsewhere is None else elsewhere
+    def seeded(values: np.ndarray, elsewhere: Scores | float = 0) -> Scores:
+        seeds = np.full((users, values.shape[1]), elsewhere, np.float32)
         seeds[labelled] = values
         return seeds
 
-    reach = spread(scene.walk, seeded(np.ones((len(labelled), 1))))
-    usual = {name: mass.mean() + TINY for name, mass in reach.items()}
-    voters = {name: mass + SHRINKAGE[name] * usual[name] for name, mass in reach.items()}
+    reach = np.array(spread(scene.walk, seeded(np.ones((len(labelled), 1)))))
+    usual = reach.mean(axis=1, keepdims=True) + TINY
+    voters = reach + np.array(SHRINKAGE, np.float32)[:, None, None] * usual
 
-    ridges = {
-        "structure": narrow_ridge(scene.features[0].__getitem__, users, labelled),
-        "contacts": wide_ridge([scene.contacts], labelled, penalty=2.0),
-    }
-    for kind, factors in scene.content.items():
-        ridges[kind] = wide_ridge(factors, labelled, penalty=1.0)
-        smoothed = [scene.circle, scene.circle, *factors]
-        ridges[f"{kind} nearby"] = wide_ridge(smoothed, labelled, penalty=0.1)
-    if "vector" in scene.content:
-        ridges["vector kernel"] = gaussian_ridge(
-            community.vectors[:users], community.keys, labelled
-        )
+    def votes(targets: Targets) -> list[Scores]:
+        return list(spread(scene.walk, seeded(targets)) / voters)
 
-    def opinions(labels: slice) -> dict[str, Scores]:
-        targets = known[:, labels].toarray(order="C") - prior[labels]
-        found = {
-            name: votes / voters[name]
-            for name, votes in spread(scene.walk, seeded(targets)).items()
-        }
-        found |= {name: regress(targets) for name, regress in ridges.items()}
-        for kind in scene.content:
-            found[f"{kind} one hop"] = scene.mean @ seeded(targets, found[kind].copy())
-            found[f"{kind} two hops"] = scene.mean @ found[f"{kind} one hop"]
+    def associated_votes(labels: slice) -> list[Scores]:
         implied = (known @ associates[:, labels]).toarray(order="C")
         near = scene.walk @ seeded(implied - implied.mean(axis=0))
-        found["associations"] = (near + scene.walk @ near) / (
-            voters["one hop"] + voters["two hops"]
-        )
+        return [(near + scene.walk @ near) / (voters[0] + voters[1])]
+
+    def regressed(regress: Regression, hops: int, targets: Targets) -> list[Scores]:
+        """The regression, then its means over neighbours, with known labels put in its place."""
+        found = [regress(targets)]
+        for hop in range(hops):
+            found.append(scene.mean @ (found[-1] if hop else seeded(targets, found[0])))
         return found
 
-    support = [np.log1p(mass[:, 0] / usual[name]) for name, mass in reach.items()]
-    support.append(np.log1p(np.diff(scene.walk.indptr), dtype=np.float32) / 2)
-    support += [dense.any(axis=1) for dense in scene.features[1:]]
-    return Evidence(opinions, np.column_stack(support))
+    regressions = list(_regressions(scene, community))
+
+    def opinions(labels: slice) -> list[Scores]:
+        targets = known[:, labels].toarray(order="C") - prior[labels]
+        jobs = [partial(votes, targets), partial(associated_votes, labels)]
+        jobs += [partial(regressed, regress, hops, targets) for regress, hops in regressions]
+        return list(chain(*side_by_side(jobs)))
+
+    degrees = np.log1p(np.diff(scene.walk.indptr), dtype=np.float32) / 2
+    described = [content.any(axis=1) for content in scene.features[1:]]
+    return Evidence(opinions, np.column_stack([*np.log1p(reach / usual), degrees, *described]))
+
+
+def _regressions(scene: Scene, community: Community) -> Iterator[tuple[Regression, int]]:
+    """Each with the number of hops over which its answer is worth passing on."""
+    labelled = community.labelled
+    for factors in scene.content.values():
+        yield wide_ridge([scene.circle, scene.circle, *factors], labelled, penalty=0.1), 0
+        yield wide_ridge(factors, labelled, penalty=1.0), 2
+    yield wide_ridge([scene.contacts], labelled, penalty=2.0), 0
+    yield narrow_ridge(lambda rows: scene.features[0][rows], community.user_count, labelled), 0
+    for vectors in scene.content.get("vector", ()):
+        yield gaussian_ridge(vectors, community.shuffled(labelled), labelled), 0

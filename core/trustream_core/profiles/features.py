@@ -32,6 +32,23 @@ def content(community: Community) -> dict[str, Factors]:
     return kinds
 
 
+def of_nodes(community: Community) -> Features:
+    """The published model's X, in unit rows: the content of each user and of each label's name.
+
+    Where most users have no content, their place in the graph is added, or X would be empty.
+    """
+    users, keys = community.user_count, community.keys
+    parts = [compact(kind, keys) for kind in content(community).values()]
+    if 2 * sum(part[:users].any(axis=1).sum() for part in parts) <= users:
+        places = structure(community.links, keys[:users])
+        parts.append(np.pad(places, ((0, community.label_count), (0, 0))))
+    inputs = np.hstack(parts)
+    # A label whose name has no vector must still differ from the other labels.
+    blank = users + np.flatnonzero(~inputs[users:].any(axis=1))
+    inputs[blank, :WIDTH] = noise(keys[blank])[:, : inputs.shape[1]]
+    return unit_rows(inputs)
+
+
 def compact(factors: Factors, keys: Keys) -> Features:
     """Content as at most `WIDTH` columns: itself, or else its latent semantic analysis."""
     if isinstance(factors[0], np.ndarray) and factors[0].shape[1] <= WIDTH:

@@ -20,11 +20,11 @@ from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
 from trustream_core.profiles.community import Community, Weights
-from trustream_core.profiles.matrices import TINY, transform_columns
+from trustream_core.profiles.matrices import TINY, blocks, transform_columns
 from trustream_core.profiles.memory import Memory
 from trustream_core.profiles.ridge import Scores
 from trustream_core.profiles.scene import Scene
-from trustream_core.profiles.train import Parameters, Schedule, random_weights
+from trustream_core.profiles.train import Parameters, Schedule, random_weights, squared_size
 
 BATCH = 128
 NEIGHBOURS = 6
@@ -32,15 +32,20 @@ DROPOUT = 0.3
 DECAY = 0.5
 
 
+class LabelEdges(NamedTuple):
+    users: csr_array
+    associates: csr_array
+
+
 class Batch(NamedTuple):
-    own: Float[Array, "batch inputs"]
-    near: Float[Array, "batch neighbours inputs"]
-    near_labels: Float[Array, "batch neighbours labels"]
-    shares: Float[Array, "batch neighbours"]
-    kept: Float[Array, "batch hidden"]
+    own: Float[np.ndarray, "batch inputs"]
+    near: Float[np.ndarray, "batch neighbours inputs"]
+    near_labels: Float[np.ndarray, "batch neighbours labels"]
+    shares: Float[np.ndarray, "batch neighbours"]
+    targets: Float[np.ndarray, "batch labels"]
+    kept: Float[np.ndarray, "batch hidden"] | float = 1.0
     """The dropout mask, scaled to a mean of 1."""
-    targets: Float[Array, "batch labels"]
-    decay: float
+    decay: float = 0.0
 
 
 class Convolved(NamedTuple):
@@ -61,8 +66,7 @@ def logits(weights: Parameters, batch: Batch) -> Float[Array, "batch labels"]:
 
 def loss(weights: Parameters, batch: Batch) -> Float[Array, ""]:
     errors = optax.sigmoid_binary_cross_entropy(logits(weights, batch), batch.targets)
-    size = sum(jnp.sum(weight**2) for weight in weights.values() if weight.ndim == 2)
-    return errors.sum(axis=1).mean() + batch.decay * size
+    return errors.sum(axis=1).mean() + batch.decay * squared_size(weights)
 
 
 def convolve(
@@ -70,64 +74,57 @@ def convolve(
 ) -> Convolved:
     """Train on the labels that `community` shows, then run over every user and every link."""
     weights, labelled = _fresh_weights(scene, community, size), community.labelled
-    random = np.random.default_rng(0)
+    edges, random = LabelEdges(community.labels, associates), np.random.default_rng(0)
 
     def draw() -> Batch:
-        users = random.choice(labelled, BATCH)
-        return sample_batch(scene, community.labels, associates, users, size, random)._replace(
-            decay=DECAY / len(labelled)
-        )
+        batch = sample_batch(scene, edges, random.choice(labelled, BATCH), random)
+        kept = (random.random((BATCH, size)) > DROPOUT) / np.float32(1 - DROPOUT)
+        return batch._replace(kept=kept, decay=DECAY / len(labelled))
 
     if len(labelled):
-        steps = int(np.clip(len(labelled) // 16, 100, 600))
+        steps = int(np.clip(len(labelled) // 16, 100, 400))
         weights = memory.train(name, loss, weights, draw, Schedule(steps, rate=0.02))
-    return Convolved(hidden_layer(scene, community.labels, associates, weights), weights)
+    return Convolved(hidden_layer(scene, edges, weights), weights)
 
 
 def hidden_layer(
-    scene: Scene, labels: csr_array, associates: csr_array, weights: Weights
+    scene: Scene, edges: LabelEdges, weights: Weights
 ) -> Float32[np.ndarray, "users hidden"]:
     """z of every user. Weights go before means, so that the sparse products are narrow."""
-    first, half = np.hstack([weights["own"], weights["near"]]), len(weights["own_bias"])
-    widths = [part.shape[1] for part in scene.features]
-    layers = np.split(first, np.cumsum(widths * 2)[:-1])
+    alone, around = np.split(np.hstack([weights["own"], weights["near"]]), 2)
+    bias, half = (
+        np.concatenate([weights["own_bias"], weights["near_bias"]]),
+        len(weights["own_bias"]),
+    )
+    labels = weights["label_in"] + edges.associates @ weights["label_in"]
+    hidden = np.empty((edges.users.shape[0], len(bias)), np.float32)
+    runs = list(blocks(len(hidden), len(alone)))
 
-    hidden = np.zeros((labels.shape[0], first.shape[1]), np.float32)
-    for part, layer in zip(scene.features, layers[len(widths) :], strict=True):
-        hidden += part @ layer
+    for rows in runs:
+        hidden[rows] = scene.inputs(rows) @ around
     transform_columns(scene.mean.dot, hidden)
-    for part, layer in zip(scene.features, layers, strict=False):
-        hidden += part @ layer
-    hidden += np.concatenate([weights["own_bias"], weights["near_bias"]])
-    hidden[:, half:] += labels @ (weights["label_in"] + associates @ weights["label_in"])
+    for rows in runs:
+        hidden[rows] += scene.inputs(rows) @ alone + bias
+        hidden[rows, half:] += edges.users[rows] @ labels
     np.maximum(hidden, 0, out=hidden)
     transform_columns(scene.mean.dot, hidden[:, half:])
     return hidden
 
 
 def sample_batch(
-    scene: Scene,
-    labels: csr_array,
-    associates: csr_array,
-    users: np.ndarray,
-    size: int,
-    random: np.random.Generator,
+    scene: Scene, edges: LabelEdges, users: np.ndarray, random: np.random.Generator
 ) -> Batch:
     near = sample_rows(scene.mean, users, random)
     everyone = np.concatenate([users, near.indices])
     around = sample_rows(scene.mean, everyone, random)
-    inputs = np.hstack(
-        [part[everyone] for part in scene.features] + [around @ part for part in scene.features]
-    )
-    edges, count = labels[near.indices], len(users)
+    inputs = np.hstack([scene.inputs(everyone), *(around @ part for part in scene.features)])
+    labels, count = edges.users[near.indices], len(users)
     return Batch(
         own=inputs[:count],
         near=inputs[count:].reshape(count, NEIGHBOURS, -1),
-        near_labels=(edges + edges @ associates).toarray().reshape(count, NEIGHBOURS, -1),
+        near_labels=(labels + labels @ edges.associates).toarray().reshape(count, NEIGHBOURS, -1),
         shares=near.data.reshape(count, NEIGHBOURS),
-        kept=(random.random((count, size)) > DROPOUT) / np.float32(1 - DROPOUT),
-        targets=labels[users].toarray(),
-        decay=0.0,
+        targets=edges.users[users].toarray(),
     )
 
 

@@ -1,14 +1,20 @@
 """Scaling and multiplying matrices without copying more of them than is needed."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from operator import call
+from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Float
 from scipy.sparse import csr_array
 
 TINY = 1e-12
+MOST_THREADS = 4
+"""Each holds arrays as long as the population, so more would make memory depend on the machine."""
+Result = TypeVar("Result")
 Factors = Sequence[csr_array | np.ndarray]
 """A matrix that is kept as a product, because the product itself would be too large."""
 
@@ -38,14 +44,18 @@ def transform_columns(multiply: Callable[[np.ndarray], np.ndarray], dense: np.nd
     """Replace `dense` by `multiply(dense)`, a few columns at a time.
 
     A sparse product reads rows at random, and is quickest when a row is one cache line.
-    SciPy releases the GIL, so the strips run side by side.
     """
 
     def transform(strip: slice) -> None:
         dense[:, strip] = multiply(np.ascontiguousarray(dense[:, strip]))
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-        list(pool.map(transform, blocks(dense.shape[1], 1, cells=16)))
+    side_by_side(partial(transform, strip) for strip in blocks(dense.shape[1], 1, cells=16))
+
+
+def side_by_side(jobs: Iterable[Callable[[], Result]]) -> list[Result]:
+    """SciPy's sparse products use one core each, and release the GIL."""
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
+        return list(pool.map(call, jobs))
 
 
 def squared_lengths(rows: Float[np.ndarray, "rows width"]) -> Float[np.ndarray, "rows 1"]:

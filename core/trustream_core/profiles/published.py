@@ -17,7 +17,7 @@ from trustream_core.profiles.features import Features
 from trustream_core.profiles.matrices import blocks, row_normalised, unit_rows
 from trustream_core.profiles.memory import Memory
 from trustream_core.profiles.sparse import Operator, operator, product
-from trustream_core.profiles.train import Parameters, Schedule, random_weights
+from trustream_core.profiles.train import Parameters, Schedule, random_weights, squared_size
 
 SCHEDULE = Schedule(steps=200, rate=0.02)
 DECAY = 1e-5
@@ -36,15 +36,23 @@ class Batch(NamedTuple):
     smoothed: Float[Array, "nodes features"]
     """Â X, which no step changes."""
     readout: Operator
-    """The labelled users' rows of Â."""
+    """The labelled users' rows of Â: no other row of Z is in the loss."""
     targets: Float[Array, "labelled labels"]
 
 
 def loss(weights: Parameters, batch: Batch) -> Float[Array, ""]:
-    hidden = jax.nn.relu(batch.smoothed @ weights["first"])
-    logits = product(batch.readout, hidden @ weights["label_out"].T)
-    size = optax.tree.norm(weights, squared=True)
-    return optax.softmax_cross_entropy(logits, batch.targets).mean() + DECAY * size
+    hidden, output = jax.nn.relu(batch.smoothed @ weights["first"]), weights["label_out"].T
+    # The same product either way. The sparse step is the costly one, so it gets the narrower side.
+    if output.shape[1] < output.shape[0]:
+        logits = product(batch.readout, hidden @ output)
+    else:
+        logits = product(batch.readout, hidden) @ output
+    return optax.softmax_cross_entropy(logits, batch.targets).mean() + DECAY * squared_size(weights)
+
+
+def convolved(adjacency: csr_array, inputs: Features, weights: Weights) -> Features:
+    """Â relu(Â X W0), of every node."""
+    return adjacency @ np.maximum(adjacency @ (inputs @ weights["first"]), 0)
 
 
 def batch_of(adjacency: csr_array, inputs: Features, community: Community) -> Batch:
@@ -57,25 +65,10 @@ def fresh_weights(inputs: int, hidden: int, labels: int) -> Weights:
     return random_weights(first=(0.3, (inputs, hidden)), label_out=(0.1, (labels, hidden)))
 
 
-def node_features(community: Community) -> Features:
-    """X: the content of users and of label names. Where no user has any, their place in the graph."""
-    users, keys = community.user_count, community.keys
-    parts = [features.compact(kind, keys) for kind in features.content(community).values()]
-    inputs = (
-        np.hstack(parts)
-        if parts
-        else np.pad(
-            features.structure(community.links, keys[:users]), ((0, community.label_count), (0, 0))
-        )
-    )
-    # A label whose name has no vector must still differ from the other labels.
-    blank = users + np.flatnonzero(~inputs[users:].any(axis=1))
-    inputs[blank, : features.WIDTH] = features.noise(keys[blank])[:, : inputs.shape[1]]
-    return unit_rows(inputs)
-
-
-def fit(community: Community, config: ProfileConfig, past: Weights, parts: Parts = Parts()) -> Fit:
-    users, inputs = community.user_count, node_features(community)
+def fit(
+    community: Community, config: ProfileConfig, past: Weights, parts: Parts | None = None
+) -> Fit:
+    parts, users, inputs = parts or Parts(), community.user_count, features.of_nodes(community)
     links = graph.with_similarity(community.links, inputs) if parts.similarity else community.links
     memory = Memory(past, community, [inputs])
 
@@ -83,24 +76,31 @@ def fit(community: Community, config: ProfileConfig, past: Weights, parts: Parts
         associations = association_matrix(shown.labels, shown.label_sets) * parts.associations
         return graph.joint_graph(links, shown.labels * parts.label_edges, associations)
 
-    def convolved(edges: csr_array) -> Features:
-        return edges @ np.maximum(edges @ (inputs @ weights["first"]), 0)
-
-    held = community.fold(0)[::1]
-    held = held[community.keys[held, -2] < 128]
-    held = held if len(held) >= FEWEST_VALIDATED else held[:0]
-    shown, f1 = community.hiding(held), None
-    weights = fresh_weights(inputs.shape[1], config.embedding_size, community.label_count)
-    if len(shown.labelled):
+    def trained(shown: Community) -> Weights:
+        fresh = fresh_weights(inputs.shape[1], config.embedding_size, shown.label_count)
+        if not shown.label_count:
+            return fresh
         batch = batch_of(adjacency(shown), inputs, shown)
-        weights = memory.train("published", loss, weights, lambda: batch, SCHEDULE)
+        return memory.train("published", loss, fresh, lambda: batch, SCHEDULE)
+
+    held, f1 = _held_out(community), None
+    shown = community.hiding(held)
+    weights = trained(shown)
     if len(held):
-        ranking = _ranked(convolved(adjacency(shown))[held], weights, config)
+        ranking = _ranked(convolved(adjacency(shown), inputs, weights)[held], weights, config)
         f1 = decide.micro_f1(ranking, community.labels[held])
 
-    hidden = convolved(adjacency(community))
-    ranking = _ranked(hidden[:users], weights, config)
-    return Fit(ranking, *np.split(unit_rows(hidden), [users]), f1, len(held), memory.weights)
+    hidden = convolved(adjacency(community), inputs, weights)
+    ranking, embeddings = _ranked(hidden[:users], weights, config), unit_rows(hidden)
+    return Fit(
+        ranking, embeddings[:users], embeddings[users:].copy(), f1, len(held), memory.weights
+    )
+
+
+def _held_out(community: Community) -> np.ndarray:
+    """A tenth of the labelled users, unless they are too few to measure anything on."""
+    held = community.fold(0, of=10)
+    return held if len(held) >= FEWEST_VALIDATED else held[:0]
 
 
 def _ranked(hidden: Features, weights: Weights, config: ProfileConfig) -> Ranking:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float32
 from scipy.sparse.linalg import LinearOperator, cg
 
-from trustream_core.profiles.features import Features, Keys, gram_power
+from trustream_core.profiles.features import Features, gram_power
 from trustream_core.profiles.matrices import Factors, blocks, squared_lengths, times, transposed
 
 Targets = Float32[np.ndarray, "labelled labels"]
@@ -63,13 +63,15 @@ def narrow_ridge(
     return regress
 
 
-def gaussian_ridge(vectors: Features, keys: Keys, labelled: np.ndarray) -> Regression:
-    """Ridge with the kernel exp(-|x - y|^2 / 2), through some labelled users (Nyström)."""
-    landmarks = vectors[labelled[np.lexsort(keys[labelled, -6:-1].T)[:LANDMARKS]]]
+def gaussian_ridge(vectors: Features, examples: np.ndarray, labelled: np.ndarray) -> Regression:
+    """Ridge with the kernel exp(-|x - y|^2 / 2), through the first few `examples` (Nyström)."""
+    landmarks = vectors[examples[:LANDMARKS]]
 
     def nearness(rows: Features) -> Features:
-        return np.exp(rows @ landmarks.T - squared_lengths(rows) / 2 - halves)
+        exponent = rows @ landmarks.T
+        exponent -= squared_lengths(rows) / 2
+        exponent -= squared_lengths(landmarks).T / 2
+        return np.exp(exponent, out=exponent)
 
-    halves = squared_lengths(landmarks).T / 2
     whiten = gram_power(nearness(landmarks), -1 / 2)
     return narrow_ridge(lambda rows: nearness(vectors[rows]) @ whiten, len(vectors), labelled)

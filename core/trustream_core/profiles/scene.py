@@ -27,6 +27,9 @@ class Scene(NamedTuple):
     features: list[Features]
     """The GCN's X, side by side: the spectral embedding, then each kind of content."""
 
+    def inputs(self, users: slice | np.ndarray) -> Features:
+        return np.hstack([part[users] for part in self.features])
+
 
 def scene_of(community: Community) -> Scene:
     users, links, keys = community.user_count, community.links, community.keys

@@ -42,6 +42,12 @@ def descend(loss: Loss, start: Weights, draw: Callable[[], Any], schedule: Sched
     return {name: np.asarray(weight) for name, weight in weights.items()}
 
 
+def squared_size(weights: Parameters) -> Float[Array, ""]:
+    """What weight decay shrinks: everything but the biases."""
+    decayed = [weight for name, weight in weights.items() if not name.endswith("bias")]
+    return optax.tree.norm(decayed, squared=True)
+
+
 def random_weights(**spreads: tuple[float, tuple[int, ...]]) -> Weights:
     """Normal weights of each deviation and shape, the same on every call."""
     random = np.random.default_rng(0)

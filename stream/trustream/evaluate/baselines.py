@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.svm import LinearSVC
 
-from trustream_core.profiles import decide, default, published
+from trustream_core.profiles import decide, default, panel, published
 from trustream_core.profiles.associations import associates
 from trustream_core.profiles.community import Community, Ranking
 from trustream_core.profiles.config import ProfileConfig
@@ -80,11 +80,12 @@ def tuned(*candidates: Model) -> Model:
 
 
 def gcn_ia(**parts: bool) -> Model:
-    return tuned(lambda *given: published.fit(*given, {}, published.Parts(**parts)).ranking)
+    kept = published.Parts(**parts)
+    return tuned(lambda shown, config: published.fit(shown, config, {}, kept).ranking)
 
 
 def blended(**parts: bool) -> Model:
-    return lambda *given: default.fit(*given, {}, default.Parts(**parts)).ranking
+    return lambda shown, config: default.fit(shown, config, {}, panel.Parts(**parts)).ranking
 
 
 DAMPINGS = (0.9, 0.7, 0.3)

@@ -9,12 +9,12 @@ from trustream.records import Profile
 
 PROFILE_SCHEMA = pl.Schema(
     {
-        "user": pl.String,
+        "user": pl.String(),
         "labels": pl.List(pl.String),
-        "scores": pl.List(pl.Struct({"label": pl.String, "score": pl.Float32})),
-        "given": pl.Boolean,
+        "scores": pl.List(pl.Struct({"label": pl.String(), "score": pl.Float32})),
+        "given": pl.Boolean(),
         "embedding": pl.List(pl.Float32),
-        "refresh": pl.Int64,
+        "refresh": pl.Int64(),
     }
 )
 SLICE_ROWS = 20_000

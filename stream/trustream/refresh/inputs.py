@@ -1,7 +1,6 @@
 """A graph view as the arrays that a profile model takes."""
 
 import hashlib
-import logging
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +11,10 @@ from trustream.engine.view import GraphView
 from trustream.refresh.digests import Associations
 from trustream.refresh.links import weighted_pairs
 from trustream.refresh.text import hashed_text, incidence, words_of
+from trustream.refresh.vectors import scaled_vectors
 from trustream.refresh.word2vec import mean_word_vectors
 from trustream_core.profiles.community import KEY_BYTES, Community
 from trustream_core.profiles.config import ProfileConfig, RelationWeights
-from trustream_core.profiles.matrices import blocks, squared_lengths
-
-logger = logging.getLogger(__name__)
-SAMPLED_CELLS = 1 << 21
 
 
 def community_of(
@@ -29,7 +25,7 @@ def community_of(
     labels = users["labels"].explode().drop_nulls().unique().sort()
     descriptions = users.select(pl.concat_str("name", "text", separator=" ", ignore_nulls=True))
     words = words_of(pl.concat([descriptions.to_series(), labels]))
-    vectors = _vectors(users["vector"], len(words))
+    vectors = scaled_vectors(users["vector"], len(words))
     if config.word2vec:
         vectors = np.hstack([vectors, mean_word_vectors(words, Path(config.word2vec))])
         words = words.list.head(0)
@@ -58,34 +54,3 @@ def _keys(names: pl.Series, kind: bytes) -> np.ndarray:
     for name in names:
         digests += hashlib.blake2s(name.encode(), person=kind).digest()
     return np.frombuffer(digests, np.uint8).reshape(-1, KEY_BYTES)
-
-
-def _vectors(column: pl.Series, nodes: int) -> np.ndarray:
-    """Rows of about unit length. One producer's odd vector must not stop everyone's refresh, so it is left out."""
-    lengths = column.list.len().fill_null(0).to_numpy()
-    width = int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
-    vectors = np.zeros((nodes, width), np.float32)
-    if not width:
-        return vectors
-    usable = np.flatnonzero(lengths == width)
-    if odd := np.count_nonzero(lengths) - len(usable):
-        logger.warning("Ignoring %d vectors whose length is not the usual %d.", odd, width)
-
-    def read(users: np.ndarray) -> np.ndarray:
-        rows = column.gather(users).list.to_array(width).to_numpy()
-        return np.nan_to_num(rows.astype(np.float64), posinf=0, neginf=0)
-
-    sample = read(usable[: max(SAMPLED_CELLS // width, 100)])
-    centre = np.median(sample, axis=0)
-    typical = (
-        np.mean(
-            squared_lengths(sample - centre).clip(
-                max=np.quantile(squared_lengths(sample - centre), 0.9)
-            )
-        )
-        + 1e-60
-    )
-    for part in blocks(len(usable), width):
-        rows = read(usable[part]) - centre
-        vectors[usable[part]] = rows * np.sqrt(2 / (squared_lengths(rows) + typical))
-    return vectors

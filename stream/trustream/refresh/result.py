@@ -12,6 +12,8 @@ from trustream.records import Profile
 from trustream.refresh.frames import profile_records
 
 LEAST_DROP = 0.05
+MOST_TURNOVER = 0.02
+"""Among a thousand labels a few always come and go, and the task is still the same."""
 PATIENCE = 2
 """How many refreshes in a row can be held back."""
 
@@ -25,7 +27,9 @@ class Refresh:
     validated: int
     """How many users `f1` was measured on."""
     fingerprint: str
+    """Of the input. If it still is that of the engine's view, another refresh would add nothing."""
     recipe: str
+    """Of the settings alone. The next refresh starts afresh if they have changed."""
     labels: list[str]
     profiles: pl.DataFrame
     """A row per user, in `PROFILE_SCHEMA`."""
@@ -58,7 +62,8 @@ class Refresh:
         """
         if previous is None or previous.f1 is None or self.f1 is None:
             return False
-        if (self.recipe, self.labels) != (previous.recipe, previous.labels):
+        turnover = len(set(self.labels) ^ set(previous.labels)) / len(self.labels)
+        if self.recipe != previous.recipe or turnover > MOST_TURNOVER:
             return False
         # Two standard errors of the difference, at the variance of a fair coin.
         chance = (1 / self.validated + 1 / previous.validated) ** 0.5

@@ -20,9 +20,10 @@ def refresh(
 
     community, labels = community_of(view, settings.profiles, associations)
     model = published if settings.preset == "paper" else default
-    made_by = recipe(settings)
+    made_by = recipe(settings, associations)
     past = previous.weights if previous and previous.recipe == made_by else {}
     fit = model.fit(community, settings.profiles, past)
+    del community  # it is as large as the table that is built next
     number = previous.number + 1 if previous else 1
     return Refresh(
         number=number,
