@@ -1,9 +1,32 @@
 """Settings of the Kafka service. None of them changes what the models compute."""
 
 from dataclasses import dataclass
+from typing import Annotated
+
+from annotated_types import Ge, Interval
+from pydantic import Field
+
+Seconds = Annotated[float, Interval(gt=0, le=1e8)]
 
 
 @dataclass(frozen=True)
 class ServiceConfig:
-    prefix: str = "trustream"
+    bootstrap_servers: str | None = None
+    """Kafka's brokers, as HOST:PORT with commas between them."""
+    state: str | None = None
+    """The folder or fsspec URL of the snapshots. Every process of a service shares it."""
+    prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")] = "trustream"
     """The start of every topic, group and transactional id."""
+    partitions: Annotated[int, Ge(1)] = 8
+    """Of the events, predictions and profiles topics, when trustream creates them."""
+    refresh_every: Seconds = 60
+    """From the end of one refresh of the profiles to the start of the next."""
+    snapshot_every: Seconds = 60
+    """From the end of one snapshot to the start of the next, or `refresh_every` if shorter."""
+    keep_journal: Annotated[float, Interval(ge=0, le=1e8)] = 3600
+    """Seconds for which applied events stay in the journal, even when snapshots cover them."""
+    session_timeout: Annotated[float, Interval(ge=1, le=300)] = 6
+    """Seconds of silence after which a leader is replaced. By default brokers refuse under 6."""
+    metrics_host: str = "127.0.0.1"
+    metrics_port: Annotated[int, Interval(ge=1, le=65535)] | None = None
+    """Where /metrics, /healthz and /readyz are served, if anywhere."""

@@ -7,9 +7,12 @@ version and every checksum, so a state is either whole or not there.
 import hashlib
 import io
 import json
+import logging
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import fsspec
 import numpy as np
@@ -17,10 +20,12 @@ import polars as pl
 from fsspec.implementations.local import LocalFileSystem
 
 from trustream.engine.state import State
-from trustream.errors import TrustreamError
+from trustream.errors import TrustreamError, UsageError
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+
+logger = logging.getLogger(__name__)
 
 
 class DamagedStateError(TrustreamError):
@@ -31,26 +36,102 @@ class UnknownFormatError(TrustreamError):
     """A later release wrote this state."""
 
 
+class Label(NamedTuple):
+    """What can be known of a state without loading it."""
+
+    time: float
+    facts: dict[str, Any]
+
+
 class Shelf:
     """The states called `name` under `location`, which is a path or an fsspec URL."""
 
     def __init__(self, location: str | Path, name: str = "snapshot") -> None:
-        self._files, self._root = fsspec.url_to_fs(str(location))
+        try:
+            self._files, self._root = fsspec.url_to_fs(str(location), use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise UsageError(f"cannot open {location}: {error}") from None
         self._name = name
 
     def numbers(self) -> list[int]:
         """Those of the complete states, newest first."""
-        self._files.invalidate_cache()
+        return [n for n in self.begun() if self._files.exists(self._path(n, MANIFEST))]
+
+    def begun(self) -> list[int]:
+        """The numbers of all states, the half-written included, newest first."""
         paths = self._files.ls(self._root, detail=False) if self._files.exists(self._root) else []
         endings = [path.rsplit("/", 1)[-1].removeprefix(f"{self._name}-") for path in paths]
-        found = [int(ending) for ending in endings if ending.isdecimal()]
-        return sorted(n for n in found if self._files.exists(self._path(n, MANIFEST)))[::-1]
+        return sorted((int(ending) for ending in endings if ending.isdecimal()), reverse=True)
 
-    def save(self, number: int, state: State) -> None:
+    def save(self, number: int, state: State, made: float | None = None) -> None:
+        """`made` is the time on its label, if that is not the present."""
+        try:
+            self._save(number, state, made or time.time())
+        except OSError:
+            # On a full disk, the part that was written would keep it full.
+            self.delete(number)
+            raise
+
+    def load(self, number: int) -> State:
+        manifest = self._manifest(number)
+        state = State(manifest["facts"], {}, {})
+        for file, checksum in manifest["files"].items():
+            data = self._checked(self._path(number, file), checksum)
+            name, kind = file.rsplit(".", 1)
+            if kind == "parquet":
+                state.frames[name] = pl.read_parquet(data)
+            else:
+                state.arrays[name] = np.load(io.BytesIO(data), allow_pickle=False)
+        return state
+
+    def label(self, number: int) -> Label:
+        manifest = self._manifest(number)
+        return Label(manifest.get("time", 0.0), manifest["facts"])
+
+    def newest_label(self) -> Label | None:
+        for number in self.numbers():
+            with suppress(DamagedStateError):
+                return self.label(number)
+        return None
+
+    def verify(self, number: int) -> None:
+        """Read a state back, and raise if it is not what was written."""
+        for file, checksum in self._manifest(number)["files"].items():
+            self._checked(self._path(number, file), checksum)
+
+    def newest(self) -> State | None:
+        found = self.newest_numbered()
+        return found[1] if found else None
+
+    def newest_numbered(self, after: int = -1) -> tuple[int, State] | None:
+        """The newest state that is intact. Raises if there are some, and all are damaged."""
+        damaged: dict[int, DamagedStateError] = {}
+        # A running service may replace a state while we read it, so look again after each failure.
+        while untried := [n for n in self.numbers() if n > after and n not in damaged]:
+            try:
+                state = self.load(untried[0])
+            except DamagedStateError as error:
+                damaged[untried[0]] = error
+                continue
+            for number in filter(untried[0].__lt__, damaged):
+                logger.warning("Using an older state, because %s.", damaged[number])
+            return untried[0], state
+        if damaged:
+            raise DamagedStateError(f"{damaged[max(damaged)]}. Restore the state from a backup.")
+        return None
+
+    def delete(self, number: int) -> None:
+        # The manifest goes first, so that nobody takes what is left for a whole state.
+        for path in (self._path(number, MANIFEST), self._path(number)):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                self._files.rm(path, recursive=True)
+
+    def _save(self, number: int, state: State, made: float) -> None:
         self.delete(number)
         self._files.makedirs(self._path(number), exist_ok=True)
         checksums = {}
-        for name, value in [*state.arrays.items(), *state.frames.items()]:
+        parts: dict[str, Any] = {**state.arrays, **state.frames}
+        for name, value in parts.items():
             buffer = io.BytesIO()
             if isinstance(value, pl.DataFrame):
                 file = f"{name}.parquet"
@@ -61,36 +142,17 @@ class Shelf:
             checksums[file] = _checksum(buffer.getbuffer())
             self._write(self._path(number, file), buffer.getbuffer())
         content = {"facts": state.facts, "files": checksums}
-        manifest = {"format": FORMAT, "checksum": _checksum(_json(content)), **content}
+        manifest = {
+            "format": FORMAT,
+            "time": made,
+            "checksum": _checksum(_json(content)),
+            **content,
+        }
         partial = self._path(number, f"{MANIFEST}.partial")
         self._write(partial, _json(manifest))
         self._files.mv(partial, self._path(number, MANIFEST))
         self._sync(self._path(number))
         self._sync(self._root)
-
-    def load(self, number: int) -> State:
-        manifest = self._manifest(number)
-        state = State(manifest["facts"], {}, {})
-        for file, checksum in manifest["files"].items():
-            data = self._read(self._path(number, file))
-            if _checksum(data) != checksum:
-                raise DamagedStateError(f"{self._path(number, file)} does not match its checksum")
-            name, kind = file.rsplit(".", 1)
-            if kind == "parquet":
-                state.frames[name] = pl.read_parquet(data)
-            else:
-                state.arrays[name] = np.load(io.BytesIO(data), allow_pickle=False)
-        return state
-
-    def newest(self) -> State | None:
-        numbers = self.numbers()
-        return self.load(numbers[0]) if numbers else None
-
-    def delete(self, number: int) -> None:
-        # The manifest goes first, so that nobody takes what is left for a whole state.
-        for path in (self._path(number, MANIFEST), self._path(number)):
-            if self._files.exists(path):
-                self._files.rm(path, recursive=True)
 
     def _manifest(self, number: int) -> dict[str, Any]:
         path = self._path(number, MANIFEST)
@@ -110,6 +172,12 @@ class Shelf:
 
     def _path(self, number: int, *file: str) -> str:
         return "/".join([self._root, f"{self._name}-{number:012}", *file])
+
+    def _checked(self, path: str, checksum: str) -> bytes:
+        data = self._read(path)
+        if _checksum(data) != checksum:
+            raise DamagedStateError(f"{path} does not match its checksum")
+        return data
 
     def _read(self, path: str) -> bytes:
         try:

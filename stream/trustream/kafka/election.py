@@ -1,0 +1,54 @@
+"""One holder for each office, chosen by Kafka: whoever its group gives the journal's partition.
+
+This only keeps processes out of each other's way. What makes two leaders harmless is the outbox.
+"""
+
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
+
+from trustream.kafka.cluster import Cluster, Office
+from trustream.kafka.errors import BrokerError, failure, translated
+
+
+class Election:
+    @translated()
+    def __init__(self, cluster: Cluster, office: Office, session_timeout: float) -> None:
+        self._won = False
+        self._consumer = cluster.consumer(
+            {
+                "group.id": cluster.office(office),
+                # The newer protocol leaves the session timeout to the broker, which takes 45 s.
+                "group.protocol": "classic",
+                # A standby that joins or leaves must not disturb the leader.
+                "partition.assignment.strategy": "cooperative-sticky",
+                "session.timeout.ms": int(session_timeout * 1000),
+                "heartbeat.interval.ms": 250,
+                "auto.offset.reset": "latest",
+            }
+        )
+        self._consumer.subscribe(
+            [cluster.journal], on_assign=self._win, on_revoke=self._lose, on_lost=self._lose
+        )
+
+    @translated()
+    def is_won(self, wait: float = 0) -> bool:
+        """A process that has not asked for five minutes is taken for stuck, and replaced."""
+        notice = self._consumer.poll(wait)
+        error: KafkaError | None = None if notice is None else notice.error()
+        # The client rejoins by itself after anything that can pass.
+        if error and not isinstance(refusal := failure(error), BrokerError):
+            raise refusal
+        return self._won
+
+    def close(self) -> None:
+        """Leave the group, so that a standby need not wait for the session to time out."""
+        self._consumer.close()
+
+    def _win(self, consumer: Consumer, given: list[TopicPartition]) -> None:
+        for partition in given:
+            partition.offset = OFFSET_END
+        consumer.incremental_assign(given)
+        consumer.pause(given)
+        self._won |= bool(given)
+
+    def _lose(self, _: Consumer, taken: list[TopicPartition]) -> None:
+        self._won &= not taken

@@ -1,0 +1,122 @@
+"""The journal: what the learner applied, in the order in which it did.
+
+A transaction covers records and offsets but not a model, and partitions interleave differently on
+every read. So a model is always a snapshot, plus this topic from the snapshot's offset on.
+"""
+
+import io
+from collections.abc import Iterator
+from typing import Any, Self
+
+import msgspec
+import polars as pl
+
+from trustream.codec.batch import as_batch
+from trustream.errors import TrustreamError
+from trustream.kafka.cluster import Cluster, Offsets
+from trustream.kafka.reader import IDLE_SECONDS, Reader
+from trustream_core.kinds import Kind
+
+PIECE_BYTES = 900_000
+"""An entry is cut into records of this size, so no batch is too large for a broker."""
+PIECES_PER_READ = 32
+
+
+class Cursor(msgspec.Struct, frozen=True):
+    """A point in a model's history."""
+
+    lineage: str
+    """Drawn at random when the history begins."""
+    sequence: int
+    """How many epochs and steps it has had."""
+    topic_ids: dict[str, str]
+    inputs: Offsets
+    """The next input records to apply."""
+
+    def next(self, **changes: Any) -> Self:
+        return msgspec.structs.replace(self, sequence=self.sequence + 1, **changes)
+
+    def follows(self, earlier: "Cursor") -> bool:
+        return (self.lineage, self.sequence) == (earlier.lineage, earlier.sequence + 1)
+
+
+class Claim(msgspec.Struct, tag=True):
+    """A new leader's first entry. Whatever earlier leaders committed lies before it."""
+
+    leader: str
+
+
+class Epoch(msgspec.Struct, tag=True):
+    """How the steps that follow are computed."""
+
+    cursor: Cursor
+    settings: dict[str, Any]
+    semantics: int
+
+
+class Step(msgspec.Struct, tag=True):
+    """One batch, with its times resolved, and the cursor after it."""
+
+    cursor: Cursor
+    checksum: int
+    """Of the scores that were published for it."""
+    forgotten: list[str]
+    events: bytes
+
+    @classmethod
+    def of(cls, cursor: Cursor, batch: pl.DataFrame, checksum: int) -> Self:
+        used = [c for c in batch.drop("place") if c.null_count() < len(c) or c.name == "kind"]
+        buffer = io.BytesIO()
+        # Newer Arrow strings are views, which would bring along the bytes of rejected records.
+        pl.DataFrame(used).write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
+        forgets = batch["kind"].to_numpy() == Kind.FORGET
+        forgotten = batch["src"].filter(pl.Series(forgets)).to_list() if forgets.any() else []
+        return cls(cursor, checksum, forgotten, buffer.getvalue())
+
+    def batch(self) -> pl.DataFrame:
+        events = pl.read_ipc_stream(self.events)
+        return as_batch(events.with_columns(place=pl.int_range(pl.len(), dtype=pl.UInt64)))
+
+
+Entry = Claim | Epoch | Step
+DECODER = msgspec.msgpack.Decoder(Entry)
+
+
+def pieces(entry: Entry) -> Iterator[tuple[bytes, bytes]]:
+    """An entry's records. A key such as `2/3` says which piece of how many."""
+    data = msgspec.msgpack.encode(entry)
+    starts = range(0, len(data), PIECE_BYTES)
+    for number, start in enumerate(starts, 1):
+        yield b"%d/%d" % (number, len(starts)), data[start : start + PIECE_BYTES]
+
+
+class JournalReader:
+    def __init__(self, cluster: Cluster, offset: int) -> None:
+        self._topic = cluster.journal
+        self._reader = Reader(cluster, {self._topic: [offset]})
+        self._pieces: list[bytes] = []
+
+    @property
+    def offset(self) -> int:
+        return self._reader.offsets[self._topic][0]
+
+    def read(self, wait: float = IDLE_SECONDS) -> list[tuple[Entry, int]]:
+        """Some whole entries, each with the offset that follows it."""
+        polled, entries = self._reader.read(PIECES_PER_READ, wait), []
+        for key, value, offset in zip(polled.keys, polled.values, polled.offsets, strict=True):
+            try:
+                number, count = map(int, key.split(b"/"))
+                # An entry that lacks a piece was cut by truncation, or never wholly committed.
+                self._pieces = [*self._pieces, value] if number > 1 else [value]
+                if number == count == len(self._pieces):
+                    entries.append((DECODER.decode(b"".join(self._pieces)), offset + 1))
+                    self._pieces = []
+            except ValueError:
+                raise TrustreamError(
+                    f"record {offset} of {self._topic} was written by a later release of trustream,"
+                    " or by something else. Upgrade, or begin a new journal with --init-from."
+                ) from None
+        return entries
+
+    def close(self) -> None:
+        self._reader.close()

@@ -1,0 +1,81 @@
+"""Committed records from given offsets, with no group in between."""
+
+from functools import cached_property
+from operator import itemgetter
+from typing import cast
+
+import numpy as np
+from confluent_kafka import KafkaError, Message
+from numpy.typing import NDArray
+
+from trustream.kafka.admin import partitions
+from trustream.kafka.cluster import Cluster, Offsets
+from trustream.kafka.errors import failure, translated
+
+IDLE_SECONDS = 0.1
+"""How long a read waits for a first record. One that arrives ends the wait."""
+
+
+class Polled:
+    """Records as columns."""
+
+    def __init__(self, messages: list[Message]) -> None:
+        self._messages = messages
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    @cached_property
+    def keys(self) -> list[bytes]:
+        return [key or b"" for key in map(Message.key, self._messages)]
+
+    @cached_property
+    def values(self) -> list[bytes]:
+        """A tombstone's is empty."""
+        return [value or b"" for value in map(Message.value, self._messages)]
+
+    @cached_property
+    def offsets(self) -> list[int]:
+        return cast(list[int], list(map(Message.offset, self._messages)))
+
+    @cached_property
+    def times(self) -> NDArray[np.float64]:
+        """Kafka's time of each record in epoch seconds, or NaN where it has none."""
+        stamps = map(itemgetter(1), map(Message.timestamp, self._messages))
+        milliseconds = np.fromiter(stamps, np.int64, len(self))
+        return np.where(milliseconds < 0, np.nan, milliseconds / 1000)
+
+    def origin(self, index: int) -> str:
+        message = self._messages[index]
+        return f"{message.topic()}:{message.partition()}:{message.offset()}"
+
+
+class Reader:
+    @translated()
+    def __init__(self, cluster: Cluster, offsets: Offsets) -> None:
+        self.offsets = offsets
+        """Where the next read goes on. It is replaced, never changed in place."""
+        self.consumer = cluster.consumer({"enable.partition.eof": True})
+        self.consumer.assign(partitions(offsets))
+
+    @translated()
+    def read(self, most: int, wait: float = IDLE_SECONDS) -> Polled:
+        # `consume` with a timeout would wait for all of `most`.
+        first = self.consumer.poll(wait)
+        messages = [] if first is None else [first, *self.consumer.consume(most - 1, 0)]
+        notices = list(filter(Message.error, messages))
+        for notice in notices:
+            if (error := notice.error()) and error.code() != KafkaError._PARTITION_EOF:
+                raise failure(error)
+        # Offsets have gaps, so only positions and ends tell that nothing is left to read.
+        reached = [(n.topic(), n.partition(), n.offset()) for n in notices]
+        positions = self.consumer.position(partitions(self.offsets))
+        reached += [(p.topic, p.partition, p.offset) for p in positions]
+        offsets = {topic: each.copy() for topic, each in self.offsets.items()}
+        for topic, partition, offset in cast(list[tuple[str, int, int]], reached):
+            offsets[topic][partition] = max(offsets[topic][partition], offset)
+        self.offsets = offsets
+        return Polled([m for m in messages if not m.error()] if notices else messages)
+
+    def close(self) -> None:
+        self.consumer.close()

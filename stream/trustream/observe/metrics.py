@@ -1,0 +1,187 @@
+"""What a service tells Prometheus. No label holds user data, and nothing is counted per event."""
+
+import math
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, make_server
+
+import numpy as np
+from numpy.typing import NDArray
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, make_wsgi_app
+from prometheus_client.core import HistogramMetricFamily, Metric
+from prometheus_client.exposition import ThreadingWSGIServer
+
+from trustream.errors import TrustreamError
+from trustream.observe.quality import Quality
+from trustream_core.kinds import Kind
+
+LATENCY_BOUNDS = np.array([0.01, 0.03, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, math.inf])
+REFRESH_OUTCOMES = ("published", "unchanged", "held_back", "failed")
+
+
+class Metrics:
+    """Those of one role."""
+
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(f"trustream_{name}", meaning, labels, registry=self.registry)
+
+    def _gauge(self, name: str, meaning: str, start: float = math.nan) -> Gauge:
+        gauge = Gauge(f"trustream_{name}", meaning, registry=self.registry)
+        gauge.set(start)
+        return gauge
+
+
+class ReplicaMetrics(Metrics):
+    def __init__(self) -> None:
+        super().__init__()
+        self.users = self._gauge("users", "Users in the model")
+        self.links = self._gauge("links", "Pairs of users with a relation")
+        self.journal_lag = self._gauge("journal_lag_records", "Journal records not yet applied")
+        self.loads = self._counter("snapshot_loads", "Times that a snapshot was loaded")
+        self.divergences = self._counter("divergences", "Times that scores left the leader's")
+
+
+class ServerMetrics(ReplicaMetrics):
+    def __init__(self) -> None:
+        super().__init__()
+        self.profiles = self._gauge("profiles", "Published profiles that this server holds")
+
+
+class LearnerMetrics(ReplicaMetrics):
+    """Only a leader counts events, so sums over all learners are right."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.leader = self._gauge("leader", "1 while this learner leads", 0)
+        self.lag = self._gauge("consumer_lag_records", "Input records not yet applied")
+        self.blocked = self._gauge("blocked_records", "Input records behind an open transaction")
+        self.snapshot_time = self._gauge("snapshot_timestamp_seconds", "When one was last written")
+        self.snapshot_failures = self._counter("snapshot_failures", "Snapshots that failed")
+        self.dead_letters = self._counter("dead_letters", "Records not applied", "reason")
+        events = self._counter("events", "Events applied", "type")
+        self._events = [events.labels(kind.name.lower()) for kind in Kind]
+        self._threshold = self._gauge("threshold", "The p_trust above which trust is predicted")
+        self._auc = self._gauge("window_auc", "AUC of recent predictions")
+        self._macro_f1 = self._gauge("window_macro_f1", "Macro-F1 of recent predictions")
+        self._drifts = self._counter("drift", "Times that the predictions got clearly worse")
+        self._drifts_counted = 0
+        self.latency = Latency()
+        self.registry.register(self.latency)
+
+    def count_events(self, kinds: NDArray[np.uint8]) -> None:
+        for counter, count in zip(self._events, np.bincount(kinds).tolist(), strict=False):
+            if count:
+                counter.inc(count)
+
+    def show_quality(self, quality: Quality) -> None:
+        self._threshold.set(or_nan(quality.threshold))
+        self._auc.set(or_nan(quality.window_auc))
+        self._macro_f1.set(or_nan(quality.window_macro_f1))
+        self._drifts.inc(quality.drifts - self._drifts_counted)
+        self._drifts_counted = quality.drifts
+
+    def stand_by(self) -> None:
+        """What only a leader knows must not linger, or an old value would raise alerts."""
+        self.leader.set(0)
+        lagging = self.lag, self.blocked, self.snapshot_time
+        for gauge in (*lagging, self._threshold, self._auc, self._macro_f1):
+            gauge.set(math.nan)
+
+
+class RefreshMetrics(Metrics):
+    def __init__(self) -> None:
+        super().__init__()
+        self.leader = self._gauge("refresh_leader", "1 while this refresher leads", 0)
+        self.time = self._gauge("refresh_timestamp_seconds", "When profiles were last up to date")
+        self.duration = self._gauge("refresh_duration_seconds", "How long the last training took")
+        self.f1 = self._gauge("refresh_f1", "Validation micro-F1 of the published refresh")
+        self.written = self._counter("profiles_published", "Profiles written to their topic")
+        self.tombstones = self._counter("tombstones", "Profiles erased from their topic")
+        outcomes = self._counter("refreshes", "Refreshes, by how they ended", "outcome")
+        self.outcomes = {outcome: outcomes.labels(outcome) for outcome in REFRESH_OUTCOMES}
+
+    def stand_by(self) -> None:
+        self.leader.set(0)
+        for gauge in (self.time, self.duration, self.f1):
+            gauge.set(math.nan)
+
+
+class Latency:
+    """A histogram that takes a column at a time, which the client's own cannot."""
+
+    def __init__(self) -> None:
+        self._tally = np.zeros(len(LATENCY_BOUNDS), np.int64), 0.0
+
+    def observe(self, seconds: NDArray[np.float64]) -> None:
+        known = seconds[seconds >= 0]
+        added = np.bincount(LATENCY_BOUNDS.searchsorted(known), minlength=len(LATENCY_BOUNDS))
+        counts, total = self._tally
+        self._tally = counts + added, total + float(known.sum())
+
+    def collect(self) -> Iterator[Metric]:
+        counts, total = self._tally
+        bounds = [str(bound).replace("inf", "+Inf") for bound in LATENCY_BOUNDS]
+        yield HistogramMetricFamily(
+            "trustream_event_latency_seconds",
+            "From a record's Kafka time to the commit of its effects",
+            list(zip(bounds, counts.cumsum().tolist(), strict=True)),
+            total,
+        )
+
+
+class Relayed:
+    """The last metrics that another process sent."""
+
+    def __init__(self) -> None:
+        self.families: list[Metric] = []
+
+    def collect(self) -> Iterable[Metric]:
+        return self.families
+
+
+def or_nan(value: float | None) -> float:
+    return math.nan if value is None else value
+
+
+@contextmanager
+def serving(
+    host: str, port: int, registry: CollectorRegistry, probes: dict[str, Callable[[], bool]]
+) -> Iterator[None]:
+    """Serve /metrics, and at each probe's path a 200 if it holds and a 503 if not."""
+    ProcessCollector(registry=registry)
+    metrics = make_wsgi_app(registry)
+
+    def app(request: dict[str, Any], respond: Callable[..., Any]) -> Iterable[bytes]:
+        path = request["PATH_INFO"]
+        if path == "/metrics":
+            return metrics(request, respond)
+        status = "404 Not Found"
+        if path in probes:
+            status = "200 OK" if probes[path]() else "503 Service Unavailable"
+        respond(status, [("Content-Type", "text/plain")])
+        return [f"{status}\n".encode()]
+
+    try:
+        server = make_server(host, port, app, ThreadingWSGIServer, _QuietHandler)
+    except OSError as error:
+        raise TrustreamError(
+            f"cannot serve metrics at {host}:{port}: {error.strerror}. Choose another port."
+        ) from None
+    with server:
+        threading.Thread(target=server.serve_forever, name="metrics", daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+class _QuietHandler(WSGIRequestHandler):
+    timeout = 30
+
+    def log_message(self, *_: Any, **__: Any) -> None:
+        """Probes come every few seconds."""

@@ -1,0 +1,99 @@
+"""The leader's snapshots, and the truncation of the journal behind them."""
+
+import logging
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+from trustream.kafka.admin import Admin
+from trustream.kafka.errors import BrokerError
+from trustream.observe.metrics import LearnerMetrics
+from trustream.service.history import Stamp
+from trustream.service.plan import shelf_of
+from trustream.service.replica import Committed
+from trustream.settings.service import ServiceConfig
+from trustream.storage.snapshots import DamagedStateError
+
+KEPT = 2
+
+logger = logging.getLogger(__name__)
+
+
+class Archive:
+    """Writes in a thread of its own. Whatever fails there, learning goes on.
+
+    A deposed leader may still be writing. That is harmless: what it writes was committed, and it
+    deletes only what two intact snapshots make needless.
+    """
+
+    def __init__(self, admin: Admin, config: ServiceConfig, metrics: LearnerMetrics) -> None:
+        self._admin, self._config, self._metrics = admin, config, metrics
+        self._shelf = shelf_of(config, "snapshot")
+        self._thread = ThreadPoolExecutor(1, "snapshot")
+        self._job: Future[None] | None = None
+        self._finished = time.monotonic()
+        self._owed = KEPT
+
+    def note_change(self) -> None:
+        """A forgotten user is gone only when every snapshot that is kept is later than this."""
+        self._owed = KEPT
+
+    def is_due(self) -> bool:
+        config = self._config
+        period = min(config.snapshot_every, config.refresh_every)
+        # Even with no input, the journal must be cut as it ages.
+        period = period if self._owed > 0 else max(period, config.keep_journal)
+        return self.is_idle() and time.monotonic() - self._finished >= period
+
+    def is_idle(self) -> bool:
+        return not self._job or self._job.done()
+
+    def start(self, model: Committed) -> None:
+        self._owed -= 1
+        self._job = self._thread.submit(self._keep, [replace(model, engine=model.engine.copy())])
+
+    def finish(self, model: Committed) -> None:
+        """Write a last snapshot, so that the next start has nothing to replay."""
+        self._thread.shutdown()
+        if model.offset not in self._shelf.numbers():
+            self._keep([model])
+
+    def _keep(self, handed: list[Committed]) -> None:
+        """Empties `handed`, so that the copy of the engine is freed once it is exported."""
+        number, stamp = handed[0].offset, handed[0].stamp
+        try:
+            self._shelf.save(number, stamp.on(handed.pop().engine.export()))
+            self._shelf.verify(number)
+            self._metrics.snapshot_time.set_to_current_time()
+            self._prune(stamp.cursor.lineage, number)
+        except BrokerError as error:
+            self.note_change()
+            logger.warning("The journal was not truncated. %s", error)
+        except Exception as error:  # each object store has errors of its own
+            self.note_change()
+            self._metrics.snapshot_failures.inc()
+            logger.error("A snapshot failed, so the journal keeps growing: %r", error)
+        finally:
+            self._finished = time.monotonic()
+
+    def _prune(self, lineage: str, verified: int) -> None:
+        kept: list[int] = []
+        for number in self._shelf.numbers():
+            if len(kept) < KEPT and (number == verified or self._is_intact(number, lineage)):
+                kept.append(number)
+        if len(kept) < KEPT:
+            return
+        for number in self._shelf.begun():
+            if number < kept[0] and number not in kept:
+                self._shelf.delete(number)
+        journal = self._admin.cluster.journal
+        aged = self._admin.offsets_at([journal], time.time() - self._config.keep_journal)
+        self._admin.truncate_journal(min(kept[-1], aged[journal][0]))
+
+    def _is_intact(self, number: int, lineage: str) -> bool:
+        with suppress(DamagedStateError):
+            self._shelf.verify(number)
+            stamp = Stamp.of(self._shelf.label(number).facts)
+            return stamp is not None and stamp.cursor.lineage == lineage
+        return False

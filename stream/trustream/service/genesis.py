@@ -1,0 +1,71 @@
+"""The beginning of a history: from nothing, from a replay's state or from a backup."""
+
+import secrets
+
+from trustream.engine.engine import SEMANTICS, Engine
+from trustream.engine.state import State
+from trustream.errors import TrustreamError, UsageError
+from trustream.kafka.admin import Admin, Layout, distance
+from trustream.kafka.cluster import Offsets
+from trustream.kafka.journal import Cursor
+from trustream.service.history import Stamp
+from trustream.service.plan import Plan, shelf_of
+from trustream.service.replica import Committed
+from trustream.storage.snapshots import Shelf
+
+
+def first_engine(plan: Plan) -> tuple[Engine, State | None]:
+    """The engine that a new history starts with, and the state that it was imported from."""
+    if not plan.init_from:
+        return Engine(plan.settings()), None
+    state = Shelf(plan.init_from).newest()
+    if not state:
+        raise UsageError(
+            f"--init-from {plan.init_from} holds no snapshot. A replay writes one to OUT/state."
+        )
+    return Engine(plan.settings(state.facts["settings"]), state), state
+
+
+def begin_history(plan: Plan, admin: Admin, layout: Layout, offset: int) -> Committed:
+    """Write the first snapshot. The journal names no lineage before this is safely stored."""
+    engine, imported = first_engine(plan)
+    cursor = Cursor(secrets.token_hex(8), 0, layout.ids, _start(plan, admin, layout, imported))
+    stamp, config = Stamp(cursor, SEMANTICS, plan.init_from), plan.settings().service
+    try:
+        if plan.init_from and (refresh := Shelf(plan.init_from, "refresh").newest()):
+            shelf_of(config, "refresh").save(0, refresh)
+        shelf = shelf_of(config, "snapshot")
+        shelf.save(offset, stamp.on(engine.export()))
+        shelf.verify(offset)
+    except OSError as error:
+        raise TrustreamError(
+            f"cannot write the first snapshot: {error}. Give a writable --state with room."
+        ) from None
+    return Committed(engine, stamp, offset)
+
+
+def check_import(plan: Plan, stamp: Stamp) -> None:
+    """A restart may repeat `--init-from`, but one that would be ignored is a mistake."""
+    if plan.init_from not in (None, stamp.imported):
+        raise UsageError(
+            f"this service already has a history, which did not begin with {plan.init_from}."
+            " Leave out --init-from, or import with an empty --state and a new journal."
+        )
+
+
+def _start(plan: Plan, admin: Admin, layout: Layout, imported: State | None) -> Offsets:
+    topics = admin.cluster.inputs
+    if isinstance(plan.start_at, float):
+        return admin.offsets_at(topics, plan.start_at)
+    starts, ends = admin.starts(topics), admin.ends(topics)
+    if plan.start_at or not imported:
+        return ends if plan.start_at == "latest" else starts
+    backup = Stamp.of(imported.facts)
+    if backup and all(backup.cursor.topic_ids.get(t) == layout.ids[t] for t in topics):
+        return backup.cursor.inputs
+    if distance(starts, ends):
+        raise UsageError(
+            f"{plan.init_from} may already hold some of the events in {', '.join(topics)}."
+            " Say where to go on, with --start-at earliest, latest or a time."
+        )
+    return starts

@@ -1,0 +1,68 @@
+"""What ties a snapshot to its journal. Its number is the journal offset that follows it."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import msgspec
+
+from trustream.engine.state import State
+from trustream.errors import TrustreamError
+from trustream.kafka.admin import Admin, Layout
+from trustream.kafka.journal import Cursor
+from trustream.settings import Settings
+from trustream.storage.snapshots import Shelf
+
+RESTORE = "run with --init-from a snapshot or a replay's state, an empty --state and a new journal"
+
+
+class Stamp(msgspec.Struct, frozen=True):
+    """The service's own facts in a snapshot."""
+
+    cursor: Cursor
+    semantics: int
+    imported: str | None
+    """The `--init-from` with which the history began."""
+
+    @classmethod
+    def of(cls, facts: dict[str, Any]) -> Self | None:
+        return msgspec.convert(facts["service"], cls) if "service" in facts else None
+
+    def on(self, state: State) -> State:
+        return replace(state, facts=state.facts | {"service": msgspec.to_builtins(self)})
+
+
+def newest_snapshot(shelf: Shelf, admin: Admin, after: int = -1) -> tuple[int, State, Stamp] | None:
+    """The newest intact snapshot, which must belong to the journal that is there now."""
+    try:
+        found = shelf.newest_numbered(after)
+    except OSError as error:
+        raise TrustreamError(f"cannot read the snapshots in --state: {error}") from None
+    if not found:
+        return None
+    number, state = found
+    stamp = Stamp.of(state.facts)
+    if not stamp:
+        raise TrustreamError(
+            "--state holds the state of a replay. Give that as --init-from, and an empty --state."
+        )
+    check_journal(stamp.cursor, admin.cluster.journal, admin.layout([admin.cluster.journal]))
+    return number, state, stamp
+
+
+def check_journal(cursor: Cursor, journal: str, layout: Layout) -> None:
+    if cursor.topic_ids.get(journal) != layout.ids[journal]:
+        raise TrustreamError(
+            f"{journal} is not the journal that the snapshots in --state belong to: it was"
+            " recreated, or --prefix, --state or the cluster is another service's."
+            f" Correct that, or {RESTORE}."
+        )
+
+
+def adopted(stored: dict[str, Any]) -> Settings:
+    """The leader's model settings, whatever this process was given."""
+    try:
+        return Settings.model_validate(stored)
+    except ValueError:
+        raise TrustreamError(
+            "the leader uses settings that this release of trustream does not know. Upgrade it."
+        ) from None

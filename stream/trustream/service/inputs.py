@@ -1,0 +1,63 @@
+"""Where to read the input topics, and what their records become."""
+
+import logging
+
+import polars as pl
+
+from trustream.codec.batch import Decoded, Fault
+from trustream.codec.json_events import ENCODER, decode_events
+from trustream.codec.results import dead_letter
+from trustream.errors import TrustreamError
+from trustream.kafka.admin import Admin, Layout
+from trustream.kafka.cluster import Offsets
+from trustream.kafka.journal import Cursor
+from trustream.kafka.reader import Polled
+
+logger = logging.getLogger(__name__)
+
+
+def decode(polled: Polled) -> Decoded:
+    """An event's place is its index in `polled`. One without a time gets its record's."""
+    decoded = decode_events(polled.values, range(len(polled)))
+    batch = decoded.batch
+    if batch["ts"].has_nulls():
+        times = pl.Series(polled.times[batch["place"].to_numpy()], nan_to_null=True)
+        batch = batch.with_columns(batch["ts"].zip_with(batch["ts"].is_not_null(), times))
+    return decoded._replace(batch=batch)
+
+
+def dead_letters(polled: Polled, faults: list[Fault]) -> list[bytes]:
+    letters = (dead_letter(f, polled.origin(f.place), polled.values[f.place]) for f in faults)
+    return list(map(ENCODER.encode, letters))
+
+
+def resume_at(admin: Admin, cursor: Cursor, layout: Layout, skip_lost: bool) -> Offsets:
+    """The cursor's offsets, with any new partitions, if all that follows them is still there."""
+    topics = admin.cluster.inputs
+    starts, ends = admin.starts(topics), admin.ends(topics, committed=False)
+    offsets, losses = {}, []
+    for topic in topics:
+        if cursor.topic_ids.get(topic) != layout.ids[topic]:
+            offsets[topic] = starts[topic]
+            if topic in cursor.inputs:
+                losses.append(f"{topic} was deleted and created again")
+            continue
+        wanted = cursor.inputs[topic] + [0] * (len(starts[topic]) - len(cursor.inputs[topic]))
+        offsets[topic] = []
+        for partition, place in enumerate(zip(wanted, starts[topic], ends[topic], strict=False)):
+            offset, start, end = place
+            offsets[topic].append(min(max(offset, start), end))
+            if offset < start:
+                losses.append(
+                    f"offsets {offset} to {start - 1} of {topic}:{partition} have expired"
+                )
+            elif offset > end:
+                losses.append(f"{topic}:{partition} has shrunk from {offset} records to {end}")
+    if losses and not skip_lost:
+        raise TrustreamError(
+            f"input may be lost: {'; '.join(losses)}."
+            " To go on with the records that are there, run once with --skip-lost-input."
+        )
+    if losses:
+        logger.warning("Going on although %s.", "; ".join(losses))
+    return offsets

@@ -1,0 +1,165 @@
+"""The refresher: it trains on the newest snapshot, and publishes the profiles that changed."""
+
+import logging
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import Any
+
+from trustream.compilation import use_cache
+from trustream.engine.view import GraphView
+from trustream.kafka.admin import Admin
+from trustream.kafka.cluster import Cluster
+from trustream.kafka.election import Election
+from trustream.kafka.journal import JournalReader
+from trustream.kafka.outbox import Outbox
+from trustream.kafka.topics import ensure_topics
+from trustream.observe.metrics import RefreshMetrics, or_nan
+from trustream.refresh import Refresh, fingerprint, refresh
+from trustream.service.history import adopted, newest_snapshot
+from trustream.service.plan import Plan, shelf_of
+from trustream.service.profile_writer import ProfileWriter
+from trustream.service.published import among
+from trustream.service.pulse import CHECK_SECONDS, Every, Pulse
+from trustream.service.refresh_store import RefreshStore
+from trustream.settings import Settings
+from trustream.storage.snapshots import DamagedStateError
+
+logger = logging.getLogger(__name__)
+
+
+class Refresher:
+    def __init__(self, plan: Plan, pulse: Pulse) -> None:
+        self.metrics = RefreshMetrics()
+        self._associations, self._pulse = plan.associations, pulse
+        self._config = plan.settings().service
+        self._cluster = Cluster.of(self._config)
+        self._admin = Admin(self._cluster)
+        self._snapshots = shelf_of(self._config, "snapshot")
+        self._trainer = ThreadPoolExecutor(1, "refresh")
+
+    def run(self) -> None:
+        self._pulse.persist(self._stand_for_office)
+
+    def _stand_for_office(self) -> None:
+        cluster, check = self._cluster, Every(CHECK_SECONDS)
+        ensure_topics(self._admin, self._config.partitions)
+        with closing(Election(cluster, "refresher", self._config.session_timeout)) as election:
+            while not (election.is_won(0.1) and self._snapshots.numbers()):
+                self._pulse.beat()
+                if check.is_due():
+                    self._pulse.ready = bool(self._admin.layout([cluster.journal]))
+            try:
+                with closing(Outbox(cluster, "refresher", [cluster.profiles])) as outbox:
+                    self._take_over(election, outbox)
+            finally:
+                self.metrics.stand_by()
+
+    def _take_over(self, election: Election, outbox: Outbox) -> None:
+        """Finish what the last refresher left undone: its publishing, and the forgets since."""
+        store = RefreshStore(shelf_of(self._config, "refresh"))
+        number, view, _ = self._newest_view()
+        with closing(JournalReader(self._cluster, number)) as journal:
+            writer = ProfileWriter(self._admin, outbox, journal, self.metrics, self._pulse)
+            _rebase(writer, store, number, view)
+            del view
+            self.metrics.leader.set(1)
+            self._pulse.ready = True
+            if store.current:
+                self.metrics.time.set(store.made)
+                self._publish(writer, store)
+            logger.info("Writing the profiles.")
+            self._lead(election, writer, store)
+
+    def _lead(self, election: Election, writer: ProfileWriter, store: RefreshStore) -> None:
+        config, topics = self._config, [self._cluster.profiles, self._cluster.journal]
+        layout = self._admin.layout(topics)
+        check, tidy = Every(CHECK_SECONDS), Every(config.snapshot_every)
+        training: Future[Refresh | None] | None = None
+        settled, begun, due = None, None, 0.0
+        while election.is_won():
+            writer.follow()
+            if training and training.done():
+                settled = begun if self._conclude(training, writer, store) else None
+                training, due = None, time.monotonic() + config.refresh_every
+            if tidy.is_due():
+                store.erase(among(writer.forgotten))
+                store.save()
+            if not check.is_due():
+                continue
+            if self._admin.layout(topics) != layout:
+                return
+            if training or time.monotonic() < due:
+                continue
+            if (begun := self._newest_contents()) != settled:
+                number, view, settings = self._newest_view()
+                _rebase(writer, store, number, view)
+                training = self._trainer.submit(self._train, view, settings, store.current)
+                del view
+            else:
+                self.metrics.time.set_to_current_time()
+
+    def _train(self, view: GraphView, settings: Settings, last: Refresh | None) -> Refresh | None:
+        """None where there is nothing new to learn."""
+        if not settings.profiles.enabled or view.users.is_empty():
+            return None
+        if last and last.fingerprint == fingerprint(view, settings, self._associations):
+            return None
+        use_cache()
+        started = time.monotonic()
+        trained = refresh(view, settings, self._associations, last)
+        self.metrics.duration.set(time.monotonic() - started)
+        return trained
+
+    def _conclude(
+        self, training: Future[Refresh | None], writer: ProfileWriter, store: RefreshStore
+    ) -> bool:
+        """Says whether the profiles now reflect the snapshot. If not, it is trained on again."""
+        outcomes, last = self.metrics.outcomes, store.current
+        if error := training.exception():
+            logger.error("A refresh failed, so the profiles stay as they are: %r", error)
+            outcomes["failed"].inc()
+            return False
+        if not (trained := training.result()):
+            outcomes["unchanged"].inc()
+        elif last and trained.is_clearly_worse_than(last):
+            logger.warning(
+                "Holding back a refresh whose F1 is %.3f, from %.3f.", trained.f1, last.f1
+            )
+            store.current = last.kept()
+            outcomes["held_back"].inc()
+            return False
+        else:
+            store.accept(trained)
+            self._publish(writer, store)
+            outcomes["published"].inc()
+        self.metrics.time.set_to_current_time()
+        return True
+
+    def _publish(self, writer: ProfileWriter, store: RefreshStore) -> None:
+        """Stored first, so that a successor can finish the publishing without training."""
+        writer.catch_up()
+        store.erase(among(writer.forgotten))
+        store.save()
+        if current := store.current:
+            written = writer.publish(current.profiles)
+            self.metrics.f1.set(or_nan(current.f1))
+            logger.info("Refresh %d: %d profiles changed.", current.number, written)
+
+    def _newest_contents(self) -> Any:
+        """Equal for two snapshots between which nothing was applied."""
+        label = self._snapshots.newest_label()
+        return label and (label.facts["counts"]["events"], label.facts["settings"])
+
+    def _newest_view(self) -> tuple[int, GraphView, Settings]:
+        found = newest_snapshot(self._snapshots, self._admin)
+        if not found:
+            raise DamagedStateError("the snapshots in --state have vanished. Restore them.")
+        number, state, _ = found
+        return number, GraphView.of(state), adopted(state.facts["settings"])
+
+
+def _rebase(writer: ProfileWriter, store: RefreshStore, snapshot: int, view: GraphView) -> None:
+    writer.catch_up()
+    store.erase(among(writer.forgotten) | ~among(view.users["user"]))
+    writer.rebase(snapshot, view.users["user"])

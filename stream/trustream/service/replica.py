@@ -1,0 +1,171 @@
+"""A copy of the model that is always a snapshot plus the journal since."""
+
+import logging
+import zlib
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+import polars as pl
+from msgspec.structs import replace
+
+from trustream.engine.engine import SEMANTICS, Engine
+from trustream.errors import TrustreamError
+from trustream.kafka.admin import Admin
+from trustream.kafka.errors import OffsetGoneError
+from trustream.kafka.journal import Claim, Entry, Epoch, JournalReader, Step
+from trustream.observe.metrics import ReplicaMetrics
+from trustream.service.history import RESTORE, Stamp, adopted, check_journal, newest_snapshot
+from trustream.service.pulse import CHECK_SECONDS, Every, Pulse
+from trustream.settings import Settings
+from trustream.storage.snapshots import Shelf
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Committed:
+    """An engine that has applied the journal up to `offset`, and nothing else."""
+
+    engine: Engine
+    stamp: Stamp
+    offset: int
+
+
+class HistoryGapError(Exception):
+    """The journal does not go on from where the model is."""
+
+
+class Replica:
+    def __init__(self, admin: Admin, shelf: Shelf, metrics: ReplicaMetrics, pulse: Pulse) -> None:
+        self.model: Committed | None = None
+        """None until the history has begun."""
+        self._admin, self._shelf, self._metrics, self._pulse = admin, shelf, metrics, pulse
+        self._topic = admin.cluster.journal
+        self._loaded = -1
+        self._diverged_at: int | None = None
+
+    def catch_up(self, offset: int | None = None) -> None:
+        """Apply the journal up to `offset`, or up to its present end."""
+        target = self._end() if offset is None else offset
+        with closing(self.follow()) as progress:
+            next(reached for reached in progress if reached >= target)
+
+    def follow(self) -> Generator[int, None, None]:
+        """Apply entries as they come. Yields the offset reached, several times a second."""
+        if not self.model:
+            self._load()
+        while True:
+            try:
+                yield from self._read()
+            except (HistoryGapError, OffsetGoneError):
+                had_snapshot = self.model is not None
+                self._check()
+                if not self._load():
+                    raise _no_way_on(self._topic, had_snapshot) from None
+
+    def discard(self) -> None:
+        """Drop a model that may be ahead of the journal."""
+        self.model, self._loaded = None, -1
+
+    def show_size(self) -> None:
+        if self.model:
+            self._metrics.users.set(self.model.engine.users)
+            self._metrics.links.set(self.model.engine.links)
+
+    def _read(self) -> Iterator[int]:
+        """Returns once a snapshot has replaced the model."""
+        topic, check = self._topic, Every(CHECK_SECONDS)
+        start = self.model.offset if self.model else self._admin.starts([topic])[topic][0]
+        if start > self._admin.ends([topic], committed=False)[topic][0]:
+            raise HistoryGapError
+        with closing(JournalReader(self._admin.cluster, start)) as journal:
+            end = self._check()
+            while True:
+                self._pulse.beat()
+                if check.is_due():
+                    # Ready means no further behind than the time between two checks.
+                    self._pulse.ready, end = journal.offset >= end, self._check()
+                    self._metrics.journal_lag.set(max(end - journal.offset, 0))
+                    self.show_size()
+                    if self._diverged_at is not None and self._load(after=self._diverged_at - 1):
+                        return
+                for entry, offset in journal.read():
+                    self._apply(entry, offset)
+                self._pulse.ready |= journal.offset >= end
+                yield journal.offset
+
+    def _apply(self, entry: Entry, offset: int) -> None:
+        if isinstance(entry, Claim):
+            return
+        model, cursor = self.model, entry.cursor
+        if not model or not cursor.follows(model.stamp.cursor):
+            raise HistoryGapError
+        if isinstance(entry, Epoch):
+            _check_known(entry.semantics)
+            model.engine = with_settings(model.engine, adopted(entry.settings))
+            model.stamp = replace(model.stamp, semantics=entry.semantics)
+        else:
+            self._replay(model, entry, offset)
+        model.stamp, model.offset = replace(model.stamp, cursor=cursor), offset
+
+    def _replay(self, model: Committed, step: Step, offset: int) -> None:
+        if model.stamp.semantics != SEMANTICS:
+            raise TrustreamError(
+                f"the journal holds events applied with semantics version {model.stamp.semantics},"
+                f" and this release has version {SEMANTICS}. Stop every learner of the earlier"
+                " release with SIGTERM, the leader last, so that a snapshot covers them."
+            )
+        predictions = model.engine.apply(step.batch()).predictions
+        if checksum(predictions) != step.checksum and self._diverged_at is None:
+            logger.warning("Scores differ from the leader's, as they may on another kind of CPU.")
+            self._metrics.divergences.inc()
+            self._diverged_at = offset
+
+    def _load(self, after: int = -1) -> bool:
+        """Take a newer snapshot than the last one, if there is one."""
+        found = newest_snapshot(self._shelf, self._admin, max(after, self._loaded))
+        if not found:
+            return False
+        number, state, stamp = found
+        _check_known(stamp.semantics)
+        self.model = None  # two models at once may not fit in memory
+        self.model = Committed(Engine(adopted(state.facts["settings"]), state), stamp, number)
+        self._loaded, self._diverged_at = number, None
+        self._metrics.loads.inc()
+        return True
+
+    def _check(self) -> int:
+        """Stop if the journal was recreated. Returns its end."""
+        if self.model:
+            check_journal(self.model.stamp.cursor, self._topic, self._admin.layout([self._topic]))
+        return self._end()
+
+    def _end(self) -> int:
+        return self._admin.ends([self._topic])[self._topic][0]
+
+
+def with_settings(engine: Engine, settings: Settings) -> Engine:
+    if settings.of_models() == engine.settings.of_models():
+        return engine
+    return Engine(settings, engine.export())
+
+
+def checksum(predictions: pl.DataFrame) -> int:
+    return zlib.crc32(predictions["p_trust"].to_numpy().tobytes())
+
+
+def _check_known(semantics: int) -> None:
+    if semantics > SEMANTICS:
+        raise TrustreamError(
+            f"the model has semantics version {semantics}, and this release of trustream knows"
+            f" version {SEMANTICS}. Upgrade it."
+        )
+
+
+def _no_way_on(journal: str, had_snapshot: bool) -> TrustreamError:
+    cause = "no intact snapshot that it goes on from" if had_snapshot else "no snapshot"
+    return TrustreamError(
+        f"{journal} holds a history, and --state has {cause}. Give every process the same --state."
+        f" If that is lost, {RESTORE}."
+    )

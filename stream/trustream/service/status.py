@@ -1,0 +1,35 @@
+"""How a service is doing, as Kafka and its state folder tell it."""
+
+import time
+from typing import Any
+
+from trustream.kafka.admin import Admin, distance
+from trustream.kafka.cluster import Cluster
+from trustream.kafka.topics import require_journal
+from trustream.service.plan import shelf_of
+from trustream.settings.service import ServiceConfig
+
+
+def status_of(config: ServiceConfig) -> dict[str, Any]:
+    cluster = Cluster.of(config)
+    admin = Admin(cluster)
+    require_journal(admin)
+    learners, ends = admin.members("learner"), admin.ends(cluster.inputs)
+    found: dict[str, Any] = {
+        "leader": learners.leader,
+        "standbys": learners.standbys,
+        "refresher": admin.members("refresher").leader,
+        "lag": distance(admin.input_offsets(), ends),
+        "blocked": distance(ends, admin.ends(cluster.inputs, committed=False)),
+    }
+    if config.state:
+        snapshot = shelf_of(config, "snapshot").newest_label()
+        refresh = shelf_of(config, "refresh").newest_label()
+        found |= {
+            "snapshot_age_seconds": snapshot and round(time.time() - snapshot.time, 1),
+            "snapshot_events": snapshot and snapshot.facts["counts"]["events"],
+            "refresh": refresh and refresh.facts["number"],
+            "refresh_age_seconds": refresh and round(time.time() - refresh.time, 1),
+            "refresh_f1": refresh and refresh.facts["f1"],
+        }
+    return found

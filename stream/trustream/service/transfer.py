@@ -1,0 +1,66 @@
+"""Events from files into Kafka, and from the journal back to a file."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+import polars as pl
+from xopen import xopen
+
+from trustream.codec.json_events import encode_events
+from trustream.kafka.admin import Admin
+from trustream.kafka.cluster import Cluster
+from trustream.kafka.journal import Claim, JournalReader, Step
+from trustream.kafka.sending import Records, deliver
+from trustream.kafka.topics import ensure_topics, require_journal
+from trustream.service.pulse import Pulse
+from trustream.settings.service import ServiceConfig
+
+logger = logging.getLogger(__name__)
+
+
+def publish(config: ServiceConfig, batches: Iterable[pl.DataFrame]) -> None:
+    """Keyed by their user, so that each user's own events stay in order."""
+    cluster = Cluster.of(config)
+    ensure_topics(Admin(cluster), config.partitions)
+    deliver(cluster, (Records(cluster.events, b["src"], encode_events(b)) for b in batches))
+
+
+def record(config: ServiceConfig, out: Path, follow: bool) -> int:
+    """Write the journal's events in the order in which they were applied. Returns how many."""
+    admin, count = Admin(Cluster.of(config)), 0
+    require_journal(admin)
+    partial = out.with_name(f".partial-{out.name}")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with xopen(partial, "wb") as file:
+            for batch in _applied(admin, follow):
+                file.write(b"".join(event + b"\n" for event in encode_events(batch)))
+                count += len(batch)
+        partial.replace(out)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+    return count
+
+
+def _applied(admin: Admin, follow: bool) -> Iterator[pl.DataFrame]:
+    topic, pulse, first = admin.cluster.journal, Pulse(), True
+    if follow:
+        pulse.stop_on_signals()
+    start, end = admin.starts([topic])[topic][0], admin.ends([topic])[topic][0]
+    with closing(JournalReader(admin.cluster, start)) as journal:
+        while not pulse.stopping and (follow or journal.offset < end):
+            entries = [entry for entry, _ in journal.read() if not isinstance(entry, Claim)]
+            if not entries and not follow:
+                admin.layout([topic])  # a reader would wait for a dead broker for ever
+            for entry in entries:
+                if first and entry.cursor.sequence > 1:
+                    logger.warning(
+                        "The log lacks the earliest events, which have left the journal."
+                        " service.keep_journal says how long they stay."
+                    )
+                first = False
+                if isinstance(entry, Step):
+                    yield entry.batch()

@@ -1,0 +1,121 @@
+"""`trustream` with traps in it: at a named point, the process does what a file tells it to.
+
+The folder of these files is in TRAPS. SABOTAGE takes a safeguard out, to show that tests notice.
+"""
+
+import os
+import signal
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+
+from trustream.cli import main
+from trustream.kafka import cluster
+from trustream.kafka.admin import Admin
+from trustream.service import profile_writer, refresher
+from trustream.storage.snapshots import Shelf
+
+TRAPS = Path(os.environ["TRAPS"])
+SABOTAGE = os.environ.get("SABOTAGE")
+
+
+def reach(point):
+    trap = TRAPS / point
+    if not trap.exists():
+        return None
+    action = trap.read_text()
+    sprung = trap.rename(trap.with_suffix(".sprung"))
+    if action.startswith("SIG"):
+        os.kill(os.getpid(), signal.Signals[action])
+    while action == "wait" and sprung.exists():
+        time.sleep(0.02)
+    if action == "time out":
+        raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+    return action
+
+
+class TrappedProducer(Producer):
+    """Only transactions that carry predictions or profiles reach the points of a commit."""
+
+    def __init__(self, config):
+        if SABOTAGE == "fencing":
+            config = config | {"transactional.id": f"{config['transactional.id']}.{os.getpid()}"}
+        super().__init__(config)
+        self.carrying = False
+
+    def init_transactions(self, timeout):
+        reach("elected")
+        super().init_transactions(timeout)
+
+    def produce(self, topic, *record):
+        if not self.carrying and topic.endswith((".predictions", ".profiles")):
+            self.carrying = True
+            reach("applied")
+        super().produce(topic, *record)
+
+    def flush(self, timeout):
+        left = super().flush(timeout)
+        if self.carrying:
+            reach("produced")
+        return left
+
+    def commit_transaction(self, timeout):
+        carrying, self.carrying = self.carrying, False
+        if carrying and (TRAPS / "journaled").exists():
+            super().flush(timeout)
+            reach("journaled")
+        super().commit_transaction(timeout)
+        if carrying:
+            reach("committed")
+
+
+def wrap(owner, name):
+    def install(wrapper):
+        original = getattr(owner, name)
+        setattr(owner, name, lambda *arguments: wrapper(original, *arguments))
+
+    return install
+
+
+@wrap(Shelf, "_write")
+def _(write, shelf, path, data):
+    write(shelf, path, data)
+    reach("manifest-written" if path.endswith(".partial") else "file-written")
+
+
+@wrap(Shelf, "save")
+def _(save, *arguments):
+    save(*arguments)
+    reach("renamed")
+
+
+@wrap(Admin, "truncate_journal")
+def _(truncate, *arguments):
+    reach("pruned")
+    truncate(*arguments)
+    reach("truncated")
+
+
+@wrap(refresher, "refresh")
+def _(refresh, *arguments):
+    if reach("training") == "spoil":
+        return replace(refresh(*arguments), f1=0.0)
+    trained = refresh(*arguments)
+    reach("trained")
+    return trained
+
+
+cluster.Producer = TrappedProducer
+profile_writer.CHUNK = 50
+if SABOTAGE in ("replay", "checksum"):
+    from trustream.service import replica
+
+    if SABOTAGE == "replay":
+        replica.Replica._replay = lambda *_: None
+    else:
+        replica.checksum = lambda _: -1
+
+if __name__ == "__main__":
+    main()
