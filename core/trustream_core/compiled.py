@@ -15,6 +15,14 @@ from numpy.typing import NDArray
 BLOCK = 4096
 """Events in one call of a kernel. A shorter batch is padded, and says how many are real."""
 
+SMALL_CALL = {"xla_cpu_small_call": "true", "inlineable": "false"}
+OPTIONS = {
+    # A single kernel cannot call the library that XLA hands products and sums to by default.
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    # Waking another thread takes twenty times as long as the products in these loops.
+    "xla_cpu_multi_thread_eigen": False,
+}
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -27,14 +35,21 @@ def kernel(*, static: int = 0) -> Callable[[Function], Function]:
     """
 
     def decorate(loop: Function) -> Function:
-        inner = jax.jit(loop, static_argnums=range(static))
+        @functools.partial(jax.jit, static_argnums=range(static))
+        def inner(*arguments: Any) -> Any:
+            # Left in force, the mark would keep each nested call from being fused.
+            with set_xla_metadata(**dict.fromkeys(SMALL_CALL)):
+                return loop(*arguments)
 
         @functools.wraps(loop)
         def outer(*arguments: Any) -> Any:
-            with set_xla_metadata(xla_cpu_small_call="true", inlineable="false"):
+            with set_xla_metadata(**SMALL_CALL):
                 return inner(*arguments)
 
-        return cast(Function, jax.jit(outer, static_argnums=range(static), donate_argnums=static))
+        jitted = jax.jit(
+            outer, static_argnums=range(static), donate_argnums=static, compiler_options=OPTIONS
+        )
+        return cast(Function, jitted)
 
     return decorate
 

@@ -30,7 +30,7 @@ class Model:
     """What `trustream.load` returns, and a replay's `.model`. For one thread at a time.
 
     >>> model = Model()
-    >>> _ = model.apply(pl.DataFrame({"src": ["ann", "eve"], "dst": ["bob", "bob"], "sign": [-1, -1]}))
+    >>> _ = model.apply(pl.DataFrame({"src": ["ann", "eve"], "dst": "bob", "sign": -1}))
     >>> answer = model.predict("joe", "bob")
     >>> answer.src_seen, answer.dst_seen, answer.p_trust < model.predict("joe", "ann").p_trust
     (0, 2, True)
@@ -80,11 +80,9 @@ class Model:
         if self.refresh and (forgets := batch["kind"] == Kind.FORGET).any():
             self.refresh = self.refresh.without(batch["src"].filter(forgets).to_list())
         if refused:
-            first = refused[0]
-            warnings.warn(
-                f"{len(refused)} events were refused, the first in row {first.place}: {first.detail}",
-                stacklevel=2,
-            )
+            place, _, detail = refused[0]
+            message = f"{len(refused)} events were refused, the first in row {place}: {detail}"
+            warnings.warn(message, stacklevel=2)
         return predictions
 
     def refresh_profiles(self) -> Refresh:

@@ -1,4 +1,4 @@
-"""Stages that run side by side. JAX and polars release the GIL, so threads are enough."""
+"""Stages that run side by side, and tell how far they are. JAX and polars release the GIL."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -7,6 +7,13 @@ from typing import ParamSpec, TypeVar
 
 Item = TypeVar("Item")
 Arguments = ParamSpec("Arguments")
+
+Progress = Callable[[str, float | None], None]
+"""Told what is being done, and which share of it is over."""
+
+
+def quiet(doing: str, share: float | None) -> None:
+    """The `Progress` that shows nothing."""
 
 
 def ahead(items: Iterable[Item]) -> Iterator[Item]:

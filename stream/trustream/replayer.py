@@ -1,7 +1,7 @@
 """Take recorded logs through the engine, then refresh the profiles."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from trustream.errors import UsageError
 from trustream.model import Model, load
 from trustream.observe.quality import Quality
 from trustream.observe.summary import Summary
-from trustream.pipeline import ahead, behind
+from trustream.pipeline import Progress, ahead, behind, quiet
 from trustream.reading import Reading
 from trustream.records import DeadLetter
 from trustream.refresh import PROFILE_SCHEMA
@@ -23,21 +23,24 @@ from trustream.storage.associations import read_associations
 from trustream.storage.logs import Logs, read_logs
 from trustream.storage.outputs import STATE, Folder, Format, Memory, staged
 
-Progress = Callable[[str, float | None], None]
-"""Told what is being done, and which share of it is over."""
-
-
-def quiet(doing: str, share: float | None) -> None:
-    """The `Progress` that shows nothing."""
-
 
 @dataclass
 class Result:
     """A finished replay. Where it wrote to a folder, the frames are read back on first use."""
 
-    summary: dict[str, Any]
     model: Model = field(repr=False)
+    _summary: Summary
     _outputs: Folder | Memory = field(repr=False)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What `summary.json` holds."""
+        return msgspec.to_builtins(self._summary)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Rejected records, and what may have been misread."""
+        return self._summary.warnings()
 
     @cached_property
     def predictions(self) -> pl.DataFrame:
@@ -90,7 +93,7 @@ def replay(
 
     if out is None:
         memory = Memory()
-        return Result(msgspec.to_builtins(run(model, sources, memory, progress)), model, memory)
+        return Result(model, run(model, sources, memory, progress), memory)
     with staged(Path(out), format, sources.paths) as folder:
         summary = run(model, sources, folder, progress)
         progress("Saving", None)
@@ -100,7 +103,7 @@ def replay(
         elif model.refresh:
             folder.append("profiles.jsonl", model.refresh.records())
         folder.finish(summary)
-    return Result(msgspec.to_builtins(summary), model, folder)
+    return Result(model, summary, folder)
 
 
 def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) -> Summary:
@@ -110,20 +113,16 @@ def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) 
     def record(predictions: pl.DataFrame, rejected: Sequence[DeadLetter]) -> None:
         outputs.add(predictions, rejected)
         quality.update(predictions)
-        summary.count(len(predictions), rejected)
 
     with behind(record) as hand_over:
         for batch, rejected, skipped in ahead(logs):
             predictions, refused = model.engine.apply(batch)
-            summary.events += len(batch) - len(refused)
-            summary.skipped += skipped
-            hand_over(predictions, [*rejected, *logs.dead_letters(refused, batch)])
+            rejected = [*rejected, *logs.dead_letters(refused, batch)]
+            hand_over(predictions, rejected)
+            summary.count(len(batch) - len(refused), skipped, rejected)
+            summary.predictions += len(predictions)
             progress("Learning", logs.progress)
-    if not summary.events:
-        why = f". The first: {summary.first_rejected}" if summary.rejected else ""
-        raise UsageError(
-            f"no valid event: {summary.skipped} skipped, {summary.rejected} rejected{why}"
-        )
+    summary.conclude(logs.doubts)
 
     # From a cold start, so that a resumed replay gives the same profiles as an unbroken one.
     model.refresh = None
@@ -136,7 +135,6 @@ def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) 
         **quality.overall._asdict(),
         threshold=quality.threshold,
         drifts=quality.drifts,
-        doubts=logs.doubts,
         users=model.engine.users,
         links=model.engine.links,
         seconds=round(time.monotonic() - started, 3),

@@ -103,11 +103,8 @@ def _replay(logs: list[Path], out: Path, settings: SettingsOptions, **options: A
         (name, summary[key]) for key, name in SUMMARY_ROWS.items() if summary[key] is not None
     )
     print(f"Results are in {out}")
-    if summary["rejected"]:
-        where = f"{summary['rejected']:,} rejected, see {out / 'rejected.jsonl'}"
-        warn("warning", f"{where}. The first: {summary['first_rejected']}")
-    for doubt in summary["doubts"]:
-        warn("warning", doubt)
+    for warning in result.warnings:
+        warn("warning", warning)
     return result
 
 

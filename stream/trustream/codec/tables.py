@@ -37,7 +37,7 @@ DAY_AND_MONTH = Check(
 BAD_SIGN = Check(
     pl.col("kind").is_null(),
     "bad_sign",
-    "{sign!r:.80} is not a rating, trust or distrust. If the columns are in another order, give --columns",
+    "{sign!r:.80} is not a rating, trust or distrust. Are the --columns in another order?",
 )
 
 

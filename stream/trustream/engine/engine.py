@@ -1,6 +1,5 @@
 """The engine: it takes a batch through users, links and the sign model, in that order."""
 
-import copy
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -130,12 +129,16 @@ class Engine:
 
     def copy(self) -> Self:
         """An independent engine. Much quicker than `export`, which can then run elsewhere."""
-        twin = copy.copy(self)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
         twin.counts = replace(self.counts)
         twin._users, twin._attributes = self._users.copy(), self._attributes.copy()
         twin._erasures = self._erasures.copy()
         twin._links, twin._signs = on_cpu((self._links, self._signs))
         return twin
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Settings, State]]:
+        return type(self), (self.settings, self.export())
 
     def _apply(self, batch: pl.DataFrame) -> Applied:
         caps = self.settings.caps

@@ -3,7 +3,10 @@
 from typing import NamedTuple, Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
+
+from trustream.codec.batch import PREDICTIONS
 
 BINS = 4096
 LOGIT_RANGE = 16.0
@@ -29,9 +32,16 @@ class Counts(NamedTuple):
     loss: float
 
     @classmethod
-    def of(
-        cls, trusted: NDArray[np.bool_], p_trust: NDArray[np.float32], predicted: NDArray[np.bool_]
-    ) -> Self:
+    def none(cls) -> Self:
+        return cls.of(PREDICTIONS.to_frame())
+
+    @classmethod
+    def of(cls, predictions: pl.DataFrame) -> Self:
+        trusted, p_trust = (
+            (predictions["actual"] == "trust").to_numpy(),
+            predictions["p_trust"].to_numpy(),
+        )
+        predicted = (predictions["predicted"] == "trust").to_numpy()
         p = p_trust.clip(1e-7, 1 - 1e-7)
         log_trust, log_distrust = np.log(p), np.log1p(-p)
         rank = (((log_trust - log_distrust) / LOGIT_RANGE + 1) * (BINS / 2)).astype(int)
@@ -59,4 +69,8 @@ class Counts(NamedTuple):
         return Scores(round(links), auc, f1, self.loss / links, calibration)
 
 
-NO_COUNTS = Counts.of(np.zeros(0, bool), np.zeros(0, np.float32), np.zeros(0, bool))
+def counted(predictions: pl.DataFrame) -> pl.DataFrame:
+    """The predictions that are scored: neither queries nor repeats of a pair's standing sign."""
+    actual = predictions["actual"]
+    is_news = actual.is_not_null() & actual.ne_missing(predictions["standing"])
+    return predictions["actual", "predicted", "p_trust", "seq"].filter(is_news)

@@ -1,15 +1,16 @@
-"""What a replay read, and how well it predicted."""
+"""What a run read, and how well it predicted."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
+from trustream.errors import UsageError
 from trustream.records import DeadLetter
 
 
-class Summary(msgspec.Struct, kw_only=True):
-    """`summary.json`. Each record that was read is in `events`, `skipped` or `rejected`."""
+class Intake(msgspec.Struct, kw_only=True):
+    """Each record that was read is in `events`, `skipped` or `rejected`."""
 
     events: int = 0
     skipped: int = 0
@@ -17,6 +18,33 @@ class Summary(msgspec.Struct, kw_only=True):
     rejected_by_reason: dict[str, int] = {}
     first_rejected: str | None = None
     doubts: list[str] = []
+
+    def count(self, events: int, skipped: int, rejected: Sequence[DeadLetter]) -> None:
+        self.events += events
+        self.skipped += skipped
+        self.rejected += len(rejected)
+        for letter in rejected:
+            self.rejected_by_reason[letter.reason] = (
+                self.rejected_by_reason.get(letter.reason, 0) + 1
+            )
+            self.first_rejected = self.first_rejected or f"{letter.origin}: {letter.detail}"
+
+    def conclude(self, doubts: list[str]) -> None:
+        self.doubts = doubts
+        if not self.events:
+            why = f". The first: {self.first_rejected}" if self.rejected else ""
+            raise UsageError(
+                f"no valid event: {self.skipped} skipped, {self.rejected} rejected{why}"
+            )
+
+    def warnings(self) -> list[str]:
+        rejected = f"{self.rejected:,} rejected. The first: {self.first_rejected}"
+        return [rejected, *self.doubts] if self.rejected else self.doubts
+
+
+class Summary(Intake, kw_only=True):
+    """`summary.json`."""
+
     predictions: int = 0
     scored: int = 0
     """The predictions behind the four scores: neither queries nor repeats."""
@@ -32,12 +60,3 @@ class Summary(msgspec.Struct, kw_only=True):
     profile_f1: float | None = None
     seconds: float = 0.0
     settings: dict[str, Any] = {}
-
-    def count(self, predictions: int, rejected: Sequence[DeadLetter]) -> None:
-        self.predictions += predictions
-        self.rejected += len(rejected)
-        for letter in rejected:
-            self.rejected_by_reason[letter.reason] = (
-                self.rejected_by_reason.get(letter.reason, 0) + 1
-            )
-            self.first_rejected = self.first_rejected or f"{letter.origin}: {letter.detail}"

@@ -103,11 +103,10 @@ def _is_no_record(line: str, row: list[str], layout: Layout) -> bool:
 
 
 def _misfit(line: str, row: list[str], width: int) -> tuple[str, str] | None:
-    if not row or len(line) > MAX_RECORD_BYTES:
-        return (
-            "too_large",
-            f"a cell is longer than {csv.field_size_limit()} characters, or the row than {MAX_RECORD_BYTES}",
-        )
+    if len(line) > MAX_RECORD_BYTES:
+        return "too_large", f"the row is longer than {MAX_RECORD_BYTES} characters"
+    if not row:
+        return "too_large", f"a cell is longer than {csv.field_size_limit()} characters"
     if line.startswith(COMMENT_MARKS):
         return (
             "bad_row",

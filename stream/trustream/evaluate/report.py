@@ -1,0 +1,68 @@
+"""Every comparison that a log allows."""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from trustream.errors import UsageError
+from trustream.evaluate import links, profiles
+from trustream.observe.summary import Intake
+from trustream.pipeline import Progress, ahead, quiet
+from trustream.settings import Settings
+from trustream.storage.logs import Logs
+
+PAPER_NAMES = {"paper": "gcn-ia"}
+
+
+class Report(msgspec.Struct):
+    read: Intake
+    stream: links.Comparison | None = None
+    held_out: links.Comparison | None = None
+    profiles: "profiles.Comparison | None" = None
+
+
+def evaluate(
+    logs: Logs,
+    settings: Settings,
+    *,
+    models: Sequence[str] = (),
+    splits: int = 3,
+    truth: Mapping[str, Sequence[str]] | None = None,
+    associations: Sequence[Sequence[str]] = (),
+    progress: Progress = quiet,
+) -> Report:
+    """Compare sign models where the log has signs, and profile models where it has labels."""
+    profile_names = [*profiles.MODELS, *profiles.ABLATIONS]
+    if unknown := {*models} - {*links.MODELS, *profile_names}:
+        known = ", ".join(dict.fromkeys([*links.MODELS, *profile_names]))
+        raise UsageError(f"no model is called {min(unknown)!r}. There are {known}.")
+    sign_models = [name for name in dict.fromkeys(models or links.MODELS) if name in links.MODELS]
+    profile_models = dict.fromkeys(
+        PAPER_NAMES.get(name, name) for name in models or profiles.MODELS
+    )
+
+    report = Report(Intake())
+    stream = links.Stream(settings, sign_models or ["paper"])
+    for batch, rejected, skipped in ahead(logs):
+        refused = stream.apply(batch)
+        report.read.count(
+            len(batch) - len(refused), skipped, [*rejected, *logs.dead_letters(refused, batch)]
+        )
+        progress("Predicting the stream", logs.progress)
+    report.read.conclude(logs.doubts)
+    view = stream.view()
+
+    if sign_models and len(links.standing_signs(view)) > 1:
+        report.stream = stream.comparison()
+        progress("Predicting held-out links", None)
+        report.held_out = links.held_out(view, settings, sign_models, splits)
+    if truth or (settings.profiles.enabled and (view.users["labels"].list.len() > 0).any()):
+        progress("Predicting held-out labels", None)
+        report.profiles = profiles.compare(
+            view, settings, associations, models=list(profile_models), truth=truth, splits=splits
+        )
+    if not (report.stream or report.profiles):
+        raise UsageError(
+            "nothing to evaluate: the log has neither signs nor labels for these models"
+        )
+    return report

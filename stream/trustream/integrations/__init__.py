@@ -1,0 +1,1 @@
+"""trustream inside other libraries."""

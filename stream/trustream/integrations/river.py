@@ -1,0 +1,98 @@
+"""The sign model as a River classifier."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+from river import base
+
+from trustream.codec.json_events import ENCODER, decode_events
+from trustream.errors import UsageError
+from trustream.model import Model
+from trustream.records import LinkEvent
+from trustream.settings import Preset, load_settings
+
+TYPES = {True: "trust", "trust": "trust", False: "distrust", -1: "distrust", "distrust": "distrust"}
+
+
+class SignClassifier(base.MiniBatchClassifier):
+    """Predicts whether a link is trust (True) or distrust (False).
+
+    A sample has the features `src`, `dst` and optionally `ts`. Any others are ignored.
+
+    Parameters
+    ----------
+    preset
+        `paper` for the model as published.
+    settings
+        Dotted keys, as in `{"signs.rank": 16}`.
+
+    Examples
+    --------
+    >>> from river import evaluate, metrics
+    >>> from trustream.demo import Community
+    >>> links = Community(users=50).links(500).iter_rows(named=True)
+    >>> samples = ((link, link.pop("type") == "trust") for link in links)
+    >>> evaluate.progressive_val_score(samples, SignClassifier(), metrics.ROCAUC()).get() > 0.7
+    True
+    """
+
+    def __init__(
+        self, preset: Preset = "default", settings: Mapping[str, Any] | None = None
+    ) -> None:
+        self.preset = preset
+        self.settings = settings
+        self._model = Model(load_settings({**(settings or {}), "preset": preset}))
+
+    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
+        self._model.engine.apply(_event(_type(y), x))
+
+    def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
+        p_trust = self._ask(x)["p_trust"][0]
+        return {False: 1 - p_trust, True: p_trust}
+
+    def predict_one(self, x: dict[Any, Any], **_: Any) -> bool:
+        """Decided by the tracked threshold, which is seldom one half."""
+        return self._ask(x)["predicted"][0] == "trust"
+
+    def learn_many(self, X: Any, y: Any) -> None:  # noqa: N803
+        self._model.apply(_features(X).with_columns(type=pl.Series(map(_type, y), dtype=pl.String)))
+
+    def predict_proba_many(self, X: Any) -> Any:  # noqa: N803
+        import pandas as pd
+
+        p_trust = self._model.predict_many(_features(X))["p_trust"].to_numpy().astype(float)
+        return pd.DataFrame({False: 1 - p_trust, True: p_trust}, getattr(X, "index", None))
+
+    def predict_many(self, X: Any) -> Any:  # noqa: N803
+        import pandas as pd
+
+        predicted = self._model.predict_many(_features(X))["predicted"] == "trust"
+        return pd.Series(predicted.to_numpy(), getattr(X, "index", None))
+
+    def _ask(self, x: dict[Any, Any]) -> pl.DataFrame:
+        query = _event("query", x)
+        return self._model.engine.score(query["src"], query["dst"], query["ts"])
+
+
+def _type(y: Any) -> str:
+    if y not in TYPES:
+        raise UsageError(f"a label is True, False, 1, 0, -1, 'trust' or 'distrust', not {y!r}")
+    return TYPES[y]
+
+
+def _event(type: str, x: dict[Any, Any]) -> pl.DataFrame:
+    fields = [
+        value.item() if isinstance(value, np.generic) else value
+        for value in map(x.get, ("src", "dst", "ts"))
+    ]
+    batch, faults, _ = decode_events([ENCODER.encode(LinkEvent(type, *fields))], [0])
+    if faults:
+        raise UsageError(faults[0].detail)
+    return batch
+
+
+def _features(samples: Any) -> pl.DataFrame:
+    known = samples[[name for name in ("src", "dst", "ts") if name in samples.columns]]
+    return known if isinstance(known, pl.DataFrame) else pl.from_pandas(known)
