@@ -5,6 +5,7 @@ import polars as pl
 
 from trustream.engine.view import GraphView
 from trustream.refresh import refresh
+from trustream.refresh.inputs import community_of
 from trustream.settings import Settings
 from trustream_core.kinds import Relation
 
@@ -53,3 +54,7 @@ def accuracy(result, truth):
 
 def embeddings(result):
     return np.array(result.profiles["embedding"].to_list())
+
+
+def community(users, pairs=(), **profiles):
+    return community_of(view_of(users, pairs), Settings(profiles=profiles).profiles, ())[0]

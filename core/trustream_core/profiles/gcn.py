@@ -73,7 +73,7 @@ def convolve(
     scene: Scene, community: Community, associates: csr_array, size: int, memory: Memory, name: str
 ) -> Convolved:
     """Train on the labels that `community` shows, then run over every user and every link."""
-    weights, labelled = _fresh_weights(scene, community, size), community.labelled
+    weights, labelled = fresh_weights(scene, community, size), community.labelled
     edges, random = LabelEdges(community.labels, associates), np.random.default_rng(0)
 
     def draw() -> Batch:
@@ -142,7 +142,7 @@ def sample_rows(mean: csr_array, rows: np.ndarray, random: np.random.Generator) 
     return csr_array((shares.ravel(), columns.ravel(), ends), shape=(len(rows), mean.shape[1]))
 
 
-def _fresh_weights(scene: Scene, community: Community, size: int) -> Weights:
+def fresh_weights(scene: Scene, community: Community, size: int) -> Weights:
     inputs, labels = 2 * sum(part.shape[1] for part in scene.features), community.label_count
     own, near = size // 2, size - size // 2
     return random_weights(
