@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from trustream.codec.batch import Decoded, Fault, as_batch
+from trustream.codec.batch import ATTRIBUTES, Decoded, Fault, as_batch
 from trustream_core.kinds import Kind
 
 # A record at these limits fits in one journal record, below Kafka's default of 1 MB.
@@ -50,6 +50,11 @@ EVENT_CHECKS = [
     Check(IS_LINK & _absent("src"), "missing_field", "src is missing or empty"),
     Check(IS_LINK & _absent("dst"), "missing_field", "dst is missing or empty"),
     Check(_absent("src"), "missing_field", "user is missing or empty"),
+    Check(
+        ~IS_LINK & _longer("src", MAX_ID_BYTES).fails,
+        "too_large",
+        f"user is longer than {MAX_ID_BYTES} bytes",
+    ),
     *(_longer(column, MAX_ID_BYTES) for column in ("src", "dst", "id")),
     Check(IS_LINK & (pl.col("src") == pl.col("dst")), "self_link", "src and dst are the same user"),
     Check(
@@ -85,6 +90,10 @@ def check(events: pl.DataFrame, faults: list[Fault], first: tuple[Check, ...] = 
     `events` has the columns of a batch, and `type` and `time` as they were written. It may lack
     all the attributes. `faults` holds those that the reader has found, and `first` its own checks.
     """
+    if "labels" in events:
+        events = events.with_columns(
+            pl.when(pl.col("kind") == Kind.USER).then(a) for a in ATTRIBUTES
+        )
     checks = [*first, *EVENT_CHECKS, *(ATTRIBUTE_CHECKS if "labels" in events else [])]
     failed = events.select(pl.any_horizontal(c.fails for c in checks).fill_null(False)).to_series()
     if failed.any():

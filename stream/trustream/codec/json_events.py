@@ -88,12 +88,12 @@ def parse(
                 keep(decode(record))
                 continue
             why = "too_large", f"the record is longer than {MAX_RECORD_BYTES} bytes"
+        except UnicodeError:
+            why = "bad_encoding", "the record is not UTF-8"
         except msgspec.ValidationError as error:
             why = "bad_field", str(error)
         except msgspec.DecodeError as error:
             why = "bad_json", str(error)
-        except UnicodeError:
-            why = "bad_encoding", "the record is not UTF-8"
         except RecursionError:
             why = "too_large", "the record is nested too deeply"
         broken[len(events) + len(broken)] = why

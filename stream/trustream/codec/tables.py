@@ -73,7 +73,6 @@ class TableDecoder:
         if "user" in table:
             is_user = pl.col("kind") >= Kind.USER
             events = events.with_columns(
-                *(pl.when(is_user).then(name) for name in ATTRIBUTES),
                 src=pl.when(is_user).then("user").otherwise("src"),
                 dst=pl.when(~is_user).then("dst"),
             )

@@ -49,17 +49,8 @@ def find_layout(lines: list[str], reading: Reading, *, of_users: bool) -> Layout
     sample = list(_sample(lines))
     data = [(at, line) for at, line in sample if not line.startswith(COMMENT_MARKS)]
     positions = by_position(reading)
-    needed = 2 if of_users or reading.edge_type or positions else 3
-
-    def fit(delimiter: str) -> tuple[int, int]:
-        rows = [split_line(line, delimiter) for _, line in data]
-        filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-        # Spaces turn up in titles, names and dates, so they need a majority to count at all.
-        least = len(rows) / 2 if delimiter == " " else 0
-        full, pairs = sum(n >= needed for n in filled), sum(len(row) > 1 for row in rows)
-        return (pairs > len(rows) / 2 and delimiter != " ", full if full > least else 0)
-
-    best = max(DELIMITERS, key=fit)
+    needed = 2 if reading.edge_type or positions else 3
+    best = _delimiter([line for _, line in data], needed, has_text=of_users)
     for at, line in sample:
         # SNAP and NumPy put the header in a comment.
         for delimiter in dict.fromkeys(
@@ -91,10 +82,26 @@ def _sample(lines: list[str]) -> Iterator[tuple[int, str]]:
     rows = 0
     for at, line in enumerate(lines):
         if line.strip(DELIMITERS):
-            yield at, line
+            yield at, line.encode(errors="replace").decode()
             rows += not line.startswith(COMMENT_MARKS)
             if rows == SAMPLE_ROWS:
                 return
+
+
+def _delimiter(lines: list[str], needed: int, *, has_text: bool) -> str:
+    """The first delimiter that gives most lines the cells they need, or failing that, two."""
+
+    def fit(delimiter: str) -> tuple[bool, bool, int]:
+        rows = [split_line(line, delimiter) for line in lines]
+        if delimiter == " " and has_text:
+            return False, False, 0
+        full = sum(sum(bool(cell.strip()) for cell in row) >= needed for row in rows)
+        cut = sum(len(row) > 1 for row in rows)
+        if 2 * full > len(rows):
+            return True, True, 0
+        return False, delimiter != " " and 2 * cut > len(rows), cut
+
+    return max(DELIMITERS, key=fit)
 
 
 def _heads(header: list[str], line: str, data: list[tuple[int, str]], delimiter: str) -> bool:

@@ -99,7 +99,9 @@ class Logs:
         base = number << LINE_BITS
         for (batch, faults, skipped), raw in log.pieces:
             if self._file and self._sizes[number]:
-                self._bytes_read = sum(self._sizes[:number]) + self._file.stored.tell()
+                self._bytes_read = sum(self._sizes[:number]) + (
+                    self._file.position() or self._sizes[number]
+                )
             self._events_read += len(batch)
             letters = [dead_letter(f, self._origin(base + f.place), raw(f.place)) for f in faults]
             yield Chunk(

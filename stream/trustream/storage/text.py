@@ -20,8 +20,12 @@ STANDARD_INPUT = "-"
 
 
 class Opened(NamedTuple):
-    stored: BinaryIO  # its position tells how far the reading has come
+    stored: BinaryIO
     content: io.BufferedReader
+
+    def position(self) -> int | None:
+        """How many of the stored bytes have been read, or None once that is all of them."""
+        return None if self.stored.closed else self.stored.tell()
 
 
 class Lines(NamedTuple):

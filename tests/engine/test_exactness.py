@@ -1,0 +1,126 @@
+"""Batches, snapshots and the growth of tables are only transport."""
+
+import pickle
+from itertools import pairwise
+
+import jax
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import PRESETS, about, batch, contents, engine, events, link
+from trustream.demo import Community
+from trustream.errors import UsageError
+from trustream.storage.snapshots import Shelf
+from trustream_core.signs.loop import FEWEST_USERS
+
+WARM_UP = batch(Community(30).links(200))
+
+
+def in_pieces(ours, stream, cuts, between=lambda ours: ours):
+    predictions = []
+    for start, end in pairwise([0, *sorted(cuts), len(stream)]):
+        ours = between(ours)
+        predictions.append(ours.apply(stream[start:end]).predictions)
+    return pl.concat(predictions).rows(), contents(ours.export())
+
+
+def restored(ours):
+    return type(ours)(ours.settings, ours.export())
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@given(st.lists(events(), min_size=20, max_size=120), st.lists(st.integers(0, 220), max_size=6))
+def test_any_cut_and_any_restart_gives_the_same_answers_and_state(preset, stream, cuts):
+    stream = pl.concat([WARM_UP[:100], batch(stream), WARM_UP[100:]])
+    whole = in_pieces(engine(preset), stream, [])
+    assert in_pieces(engine(preset), stream, cuts) == whole
+    assert in_pieces(engine(preset), stream, cuts, restored) == whole
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_one_event_at_a_time_gives_the_same(preset):
+    assert in_pieces(engine(preset), WARM_UP, range(200)) == in_pieces(engine(preset), WARM_UP, [])
+
+
+def test_growth_and_sweeps_change_nothing():
+    links = Community(2_000_000).links(230_000, follows=0.2)
+    leavers = batch([about("forget", user) for user in links["src"][:30_000]])
+    stream = pl.concat([batch(links[:60_000]), leavers, batch(links[60_000:])])
+
+    whole = in_pieces(engine(), stream, [])
+    assert len(whole[1][2]) > 3 * FEWEST_USERS
+    assert in_pieces(engine(), stream, [4097, 65_000, 89_999, 131_072, 200_001], restored) == whole
+
+
+def test_ids_keep_their_own_rows_among_many():
+    ids = pl.select(pl.int_range(300_000).cast(pl.String)).to_series()
+    ours = engine("paper")
+    ours.apply(batch([link("trust", a, b) for a, b in zip(ids[::2], ids[1::2], strict=True)]))
+    answers = ours.score(ids[::2], ids[1::2])
+    assert ours.view().users["user"].to_list() == ids.to_list()
+    assert answers.select("src_seen", "dst_seen", "standing").unique().rows() == [(1, 1, "trust")]
+
+
+def test_copies_are_independent():
+    ours = engine()
+    ours.apply(WARM_UP)
+    before, twins = contents(ours.export()), [ours.copy(), pickle.loads(pickle.dumps(ours))]
+    ours.apply(
+        batch(
+            [
+                about("forget", "u1", ts=5),
+                about("user", "new", labels=["x"]),
+                link("trust", "a", "u2"),
+            ]
+        )
+    )
+    assert [contents(twin.export()) for twin in twins] == [before, before]
+
+
+def test_a_saved_state_holds_nothing_of_a_forgotten_user(tmp_path):
+    secret = "a-user-who-asked-to-be-forgotten"
+    ours = engine()
+    described = about("user", secret, name=f"N{secret}", labels=[f"L{secret}"], text=f"T{secret}")
+    kept = about("user", "a-user-who-stays-with-us", text="this text is kept for good")
+    ours.apply(
+        batch([described, kept, link("trust", secret, "bob"), about("forget", secret, ts=9)])
+    )
+    Shelf(tmp_path).save(1, ours.export())
+
+    state = Shelf(tmp_path).newest()
+    everything = repr((state.facts, [frame.rows() for frame in state.frames.values()]))
+    assert "kept for good" in everything
+    assert secret not in everything
+    assert (len(state.arrays["records"]), len(state.arrays["pairs"])) == (2 * 3, 0)
+    again = engine(state=state)
+    again.apply(batch([link("trust", secret, "bob", ts=8)]))
+    assert again.users == 2
+
+
+@pytest.mark.parametrize(
+    ("learned", "wanted", "named"),
+    [
+        ({}, {"signs__rank": 3}, "signs.rank"),
+        ({}, {"preset": "paper"}, "preset"),
+        ({"preset": "paper", "profiles__enabled": False}, {"preset": "paper"}, "profiles.enabled"),
+    ],
+)
+def test_a_state_refuses_settings_that_do_not_fit_its_tables(learned, wanted, named):
+    with pytest.raises(UsageError, match=named):
+        engine(state=engine(**learned).export(), **wanted)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_no_batch_length_compiles_anything(preset, caplog):
+    stream, ours = batch(Community(500).links(12_000, follows=0.1)), engine(preset)
+    ours.apply(stream[:10])
+    ours = restored(ours)
+    with jax.log_compiles():
+        in_pieces(ours, stream, [0, 1, 3, 70, 4166, 4167])
+        quiet = caplog.text
+        jax.jit(lambda x: x + 1)(np.zeros(3))
+    assert "Compiling" not in quiet
+    assert "Compiling" in caplog.text
