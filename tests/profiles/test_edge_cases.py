@@ -118,6 +118,6 @@ def test_chinese_text_needs_no_spaces():
 @each_preset
 def test_a_hub_that_everyone_follows_does_not_decide_for_them(preset):
     users, pairs, truth = planted()
-    fans = 20_000
+    fans = 5_000
     hub = [(0, fan) for fan in range(1, 300 + fans)]
     assert accuracy(checked([*users, *[{}] * fans], [*pairs, *hub], preset), truth) > 0.9

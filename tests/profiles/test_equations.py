@@ -19,6 +19,7 @@ from trustream.settings import Settings
 from trustream_core.profiles import features, gcn, published
 from trustream_core.profiles.associations import associates, association_matrix
 from trustream_core.profiles.ridge import narrow_ridge, wide_ridge
+from trustream_core.profiles.sampling import LabelEdges, sample_of
 from trustream_core.profiles.scene import scene_of
 from trustream_core.profiles.train import random_weights
 
@@ -109,7 +110,7 @@ def test_gradients_are_those_of_the_papers_loss(hidden):
 def test_the_default_gcn_follows_its_formula_in_training_and_after():
     """Every degree here divides the number of sampled neighbours, so sampling is exact."""
     shown = community(USERS, PAIRS)
-    scene, edges = scene_of(shown), gcn.LabelEdges(shown.labels, associates(shown.labels))
+    scene, edges = scene_of(shown), LabelEdges(shown.labels, associates(shown.labels))
     shapes = {
         name: (0.5, value.shape) for name, value in gcn.fresh_weights(scene, shown, 7).items()
     }
@@ -121,10 +122,9 @@ def test_the_default_gcn_follows_its_formula_in_training_and_after():
     near = mean @ np.maximum(x @ w["near"] + y @ w["label_in"] + w["near_bias"], 0)
     z = np.hstack([np.maximum(x @ w["own"] + w["own_bias"], 0), near])
 
-    assert_allclose(gcn.hidden_layer(scene, edges, w), z, atol=1e-5)
-    batch = gcn.sample_batch(scene, edges, np.arange(6), np.random.default_rng(0))
-    expected = z @ w["label_out"].T + w["label_bias"]
-    assert_allclose(jax.jit(gcn.logits)(w, batch), expected, atol=1e-5)
+    assert_allclose(gcn.whole_layer(scene, edges, w), z, atol=1e-5)
+    sample = sample_of(scene, edges, np.arange(6), np.random.default_rng(0))
+    assert_allclose(jax.jit(gcn.sampled_layer)(w, sample), z, atol=1e-5)
 
 
 def test_ridge_regressions_agree_with_scikit_learn():

@@ -12,6 +12,7 @@ from tests.profiles.communities import (
     planted,
     refreshed,
 )
+from trustream.refresh import changed_profiles
 from trustream_core.profiles import blend
 from trustream_core.profiles.community import FOLDS
 
@@ -36,7 +37,8 @@ def test_the_same_input_gives_the_same_profiles_cold_or_warm(first):
     users, pairs, _ = planted()
     assert refreshed(users, pairs, preset).profiles.equals(result.profiles)
     again = refreshed(users, pairs, preset, previous=result)
-    assert again.profiles.drop("refresh").equals(result.profiles.drop("refresh"))
+    assert again.profiles["scores"].equals(result.profiles["scores"])
+    assert changed_profiles(again.profiles, result.profiles).is_empty()
     assert again.profile("0").refresh == again.number == 2
 
 

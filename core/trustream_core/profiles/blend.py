@@ -1,5 +1,6 @@
 """One small network that weighs the opinions on a user and a label. All labels share it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
@@ -88,12 +89,13 @@ def fit(cases: Cases, truth: Bool[np.ndarray, "users labels"], memory: Memory) -
     pools = [(pool, size) for pool, size in pools if len(pool)]
     counts = np.concatenate([np.full(size, len(pool) / size / len(truth)) for pool, size in pools])
 
-    def draw() -> Batch:
-        picks = np.concatenate([random.choice(pool, size) for pool, size in pools])
-        cells = cases.cells(*np.divmod(picks, truth.shape[1]))
-        return Batch(cells, truth.ravel()[picks].astype(np.float32), counts, DECAY / len(truth))
+    def batches() -> Iterator[Batch]:
+        while True:
+            picks = np.concatenate([random.choice(pool, size) for pool, size in pools])
+            cells = cases.cells(*np.divmod(picks, truth.shape[1]))
+            yield Batch(cells, truth.ravel()[picks].astype(np.float32), counts, DECAY / len(truth))
 
-    return memory.train("blend", loss, untrained(cases), draw, Schedule(steps=300, rate=0.02))
+    return memory.train("blend", loss, untrained(cases), batches(), Schedule(steps=300, rate=0.02))
 
 
 def probabilities(weights: Weights | None, cases: Cases) -> Scores:

@@ -1,6 +1,7 @@
 """From scores to labels."""
 
 from collections.abc import Iterable
+from statistics import median_low
 
 import jax
 import numpy as np
@@ -18,7 +19,6 @@ STICKINESS = 0.002
 """F1 is flat around its best threshold, and every move of the threshold republishes profiles."""
 
 _f_scores = jax.jit(fscore.f_scores, static_argnums=2)
-_best_cut = jax.jit(fscore.best_cut, static_argnums=2)
 
 
 def rank(
@@ -59,11 +59,11 @@ def tuned_threshold(ranking: Ranking, truth: csr_array, previous: float | None =
     bins[:, 0] = BINS + 1  # the best label is decided whatever the threshold
     negatives, positives = (np.bincount(bins[side], minlength=BINS + 2) for side in (~right, right))
     positives[0] = truth.nnz - right.sum()  # and those beyond the ranking never are
-    counts = negatives.astype(np.float32), positives.astype(np.float32)
-    f1, best = np.asarray(_f_scores(*counts, "positive")), int(_best_cut(*counts, "positive"))
-    if previous is not None and f1[round(previous * BINS) + 1] >= f1[best] - STICKINESS:
-        return previous
-    return max(best - 1, 1) / BINS
+    # f1[k] is for the threshold k / BINS: no threshold reaches down to the first bin.
+    f1 = np.asarray(_f_scores(negatives, positives, "positive"))[1:]
+    if previous is not None and f1[round(previous * BINS)] >= f1.max() - STICKINESS:
+        return float(previous)
+    return int(median_low(np.flatnonzero(f1 == f1.max()))) / BINS
 
 
 def micro_f1(ranking: Ranking, truth: csr_array) -> float:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from trustream_core.profiles import blend, decide
 from trustream_core.profiles.blend import Cases
@@ -27,6 +28,8 @@ class Fold(NamedTuple):
     """Labelled users, whose labels are not in `shown`."""
 
 
+# BLAS threads spin between calls, and starve the sparse products and JAX that run in between.
+@threadpool_limits.wrap(limits=1, user_api="blas")
 def fit(
     community: Community, config: ProfileConfig, past: Weights, parts: Parts | None = None
 ) -> Fit:

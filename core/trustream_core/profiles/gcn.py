@@ -9,6 +9,7 @@ neighbours from drowning their content. A step samples neighbours, so its cost a
 form are the same for a graph of any size.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
@@ -20,32 +21,23 @@ from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
 from trustream_core.profiles.community import Community, Weights
-from trustream_core.profiles.matrices import TINY, blocks, transform_columns
+from trustream_core.profiles.matrices import blocks, transform_columns
 from trustream_core.profiles.memory import Memory
 from trustream_core.profiles.ridge import Scores
+from trustream_core.profiles.sampling import LabelEdges, Sample, samples
 from trustream_core.profiles.scene import Scene
 from trustream_core.profiles.train import Parameters, Schedule, random_weights, squared_size
 
-BATCH = 128
-NEIGHBOURS = 6
 DROPOUT = 0.3
 DECAY = 0.5
-
-
-class LabelEdges(NamedTuple):
-    users: csr_array
-    associates: csr_array
+FEWEST_STEPS, MOST_STEPS = 30, 400
 
 
 class Batch(NamedTuple):
-    own: Float[np.ndarray, "batch inputs"]
-    near: Float[np.ndarray, "batch neighbours inputs"]
-    near_labels: Float[np.ndarray, "batch neighbours labels"]
-    shares: Float[np.ndarray, "batch neighbours"]
-    targets: Float[np.ndarray, "batch labels"]
-    kept: Float[np.ndarray, "batch hidden"] | float = 1.0
+    sample: Sample
+    kept: Float[np.ndarray, "batch hidden"]
     """The dropout mask, scaled to a mean of 1."""
-    decay: float = 0.0
+    decay: float
 
 
 class Convolved(NamedTuple):
@@ -57,15 +49,18 @@ class Convolved(NamedTuple):
         return expit(self.hidden @ output.T + bias)
 
 
-def logits(weights: Parameters, batch: Batch) -> Float[Array, "batch labels"]:
-    own = jax.nn.relu(batch.own @ weights["own"] + weights["own_bias"])
-    near = batch.near @ weights["near"] + batch.near_labels @ weights["label_in"]
-    near = jnp.einsum("bn,bnh->bh", batch.shares, jax.nn.relu(near + weights["near_bias"]))
-    return (jnp.hstack([own, near]) * batch.kept) @ weights["label_out"].T + weights["label_bias"]
+def sampled_layer(weights: Parameters, sample: Sample) -> Float[Array, "batch hidden"]:
+    """z of the sampled users, from their sampled neighbours."""
+    own = jax.nn.relu(sample.own @ weights["own"] + weights["own_bias"])
+    near = sample.near @ weights["near"] + sample.near_labels @ weights["label_in"]
+    near = jnp.einsum("bn,bnh->bh", sample.shares, jax.nn.relu(near + weights["near_bias"]))
+    return jnp.hstack([own, near])
 
 
 def loss(weights: Parameters, batch: Batch) -> Float[Array, ""]:
-    errors = optax.sigmoid_binary_cross_entropy(logits(weights, batch), batch.targets)
+    hidden = sampled_layer(weights, batch.sample) * batch.kept
+    logits = hidden @ weights["label_out"].T + weights["label_bias"]
+    errors = optax.sigmoid_binary_cross_entropy(logits, batch.sample.targets)
     return errors.sum(axis=1).mean() + batch.decay * squared_size(weights)
 
 
@@ -76,18 +71,18 @@ def convolve(
     weights, labelled = fresh_weights(scene, community, size), community.labelled
     edges, random = LabelEdges(community.labels, associates), np.random.default_rng(0)
 
-    def draw() -> Batch:
-        batch = sample_batch(scene, edges, random.choice(labelled, BATCH), random)
-        kept = (random.random((BATCH, size)) > DROPOUT) / np.float32(1 - DROPOUT)
-        return batch._replace(kept=kept, decay=DECAY / len(labelled))
+    def batches() -> Iterator[Batch]:
+        for sample in samples(scene, edges, labelled, random):
+            kept = (random.random((len(sample.own), size)) > DROPOUT) / np.float32(1 - DROPOUT)
+            yield Batch(sample, kept, DECAY / len(labelled))
 
     if len(labelled):
-        steps = int(np.clip(len(labelled) // 16, 100, 400))
-        weights = memory.train(name, loss, weights, draw, Schedule(steps, rate=0.02))
-    return Convolved(hidden_layer(scene, edges, weights), weights)
+        steps = int(np.clip(4 * len(labelled) ** 0.5, FEWEST_STEPS, MOST_STEPS))
+        weights = memory.train(name, loss, weights, batches(), Schedule(steps, rate=0.02))
+    return Convolved(whole_layer(scene, edges, weights), weights)
 
 
-def hidden_layer(
+def whole_layer(
     scene: Scene, edges: LabelEdges, weights: Weights
 ) -> Float32[np.ndarray, "users hidden"]:
     """z of every user. Weights go before means, so that the sparse products are narrow."""
@@ -109,37 +104,6 @@ def hidden_layer(
     np.maximum(hidden, 0, out=hidden)
     transform_columns(scene.mean.dot, hidden[:, half:])
     return hidden
-
-
-def sample_batch(
-    scene: Scene, edges: LabelEdges, users: np.ndarray, random: np.random.Generator
-) -> Batch:
-    near = sample_rows(scene.mean, users, random)
-    everyone = np.concatenate([users, near.indices])
-    around = sample_rows(scene.mean, everyone, random)
-    inputs = np.hstack([scene.inputs(everyone), *(around @ part for part in scene.features)])
-    labels, count = edges.users[near.indices], len(users)
-    return Batch(
-        own=inputs[:count],
-        near=inputs[count:].reshape(count, NEIGHBOURS, -1),
-        near_labels=(labels + labels @ edges.associates).toarray().reshape(count, NEIGHBOURS, -1),
-        shares=near.data.reshape(count, NEIGHBOURS),
-        targets=edges.users[users].toarray(),
-    )
-
-
-def sample_rows(mean: csr_array, rows: np.ndarray, random: np.random.Generator) -> csr_array:
-    """Those rows of an averaging matrix, each thinned to `NEIGHBOURS` evenly spaced entries."""
-    starts, degrees = mean.indptr[rows], mean.indptr[rows + 1] - mean.indptr[rows]
-    linked = degrees > 0
-    spots = (np.arange(NEIGHBOURS) + random.random((linked.sum(), 1))) / NEIGHBOURS
-    picks = starts[linked, None] + (spots * degrees[linked, None]).astype(int)
-    columns = np.zeros((len(rows), NEIGHBOURS), np.int32)
-    shares = np.zeros((len(rows), NEIGHBOURS), np.float32)
-    columns[linked], shares[linked] = mean.indices[picks], mean.data[picks]
-    shares /= np.maximum(shares.sum(axis=1, keepdims=True), TINY)
-    ends = np.arange(len(rows) + 1, dtype=np.int32) * NEIGHBOURS
-    return csr_array((shares.ravel(), columns.ravel(), ends), shape=(len(rows), mean.shape[1]))
 
 
 def fresh_weights(scene: Scene, community: Community, size: int) -> Weights:

@@ -1,6 +1,6 @@
 """The warm start: the last refresh's weights, and how much they need to move."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,14 +33,14 @@ class Memory:
         self.effort = min(1.0, float(change.mean()) / FULL_EFFORT_AT) if len(keys) else 0.0
 
     def train(
-        self, network: str, loss: Loss, fresh: Weights, draw: Callable[[], Any], full: Schedule
+        self, network: str, loss: Loss, fresh: Weights, batches: Iterator[Any], full: Schedule
     ) -> Weights:
         start = {name: self._recalled(f"{name}.{network}", rows) for name, rows in fresh.items()}
         warm = {name: rows for name, rows in start.items() if rows is not None}
         if len(warm) == len(fresh):
-            trained = descend(loss, warm, draw, full.eased(self.effort))
+            trained = descend(loss, warm, batches, full.eased(self.effort))
         else:
-            trained = descend(loss, fresh, draw, full)
+            trained = descend(loss, fresh, batches, full)
         self.weights |= {f"{name}.{network}": rows for name, rows in trained.items()}
         return trained
 

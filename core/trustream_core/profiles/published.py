@@ -1,5 +1,6 @@
 """GCN-IA as published: Z = softmax(Â relu(Â X W0) W1), trained by cross-entropy."""
 
+from itertools import repeat
 from typing import NamedTuple
 
 import jax
@@ -81,7 +82,7 @@ def fit(
         if not shown.label_count:
             return fresh
         batch = batch_of(adjacency(shown), inputs, shown)
-        return memory.train("published", loss, fresh, lambda: batch, SCHEDULE)
+        return memory.train("published", loss, fresh, repeat(batch), SCHEDULE)
 
     held, f1 = _held_out(community), None
     shown = community.hiding(held)

@@ -1,7 +1,8 @@
 """Gradient descent, for every network here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import jax
@@ -33,12 +34,12 @@ def step(
     return jax.tree.map(lambda weight, way: weight - rate * way, weights, direction), moments
 
 
-def descend(loss: Loss, start: Weights, draw: Callable[[], Any], schedule: Schedule) -> Weights:
-    """Adam on one drawn batch a step, at a rate that falls to zero."""
+def descend(loss: Loss, start: Weights, batches: Iterator[Any], schedule: Schedule) -> Weights:
+    """Adam, at a rate that falls to zero."""
     weights, moments = jax.device_put(start), jax.jit(ADAM.init)(start)
-    for done in range(schedule.steps):
+    for done, batch in enumerate(islice(batches, schedule.steps)):
         rate = schedule.rate * (1 - done / schedule.steps)
-        weights, moments = step(loss, weights, moments, draw(), rate)
+        weights, moments = step(loss, weights, moments, batch, rate)
     return {name: np.asarray(weight) for name, weight in weights.items()}
 
 

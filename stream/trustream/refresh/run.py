@@ -14,6 +14,7 @@ def refresh(
 ) -> Refresh:
     """Train the profile model, starting from `previous`, and profile every user."""
     # JAX, SciPy and scikit-learn take seconds to import, and a look-up needs none of them.
+    from trustream.refresh.align import aligned
     from trustream.refresh.inputs import community_of
     from trustream.refresh.outputs import profile_table
     from trustream_core.profiles import default, published
@@ -24,6 +25,8 @@ def refresh(
     past = previous.weights if previous and previous.recipe == made_by else {}
     fit = model.fit(community, settings.profiles, past)
     del community  # it is as large as the table that is built next
+    if previous:
+        fit = aligned(fit, view.users["user"], previous.profiles)
     number = previous.number + 1 if previous else 1
     return Refresh(
         number=number,
