@@ -29,7 +29,7 @@ def test_no_threshold_beats_the_tuned_one(scores, wanted):
     decided = np.zeros(SHAPE, bool)
     np.put_along_axis(decided, tuned.labels, tuned.decided, axis=1)
     best = max(decide.micro_f1(decide.above(ranking, cut / 100), truth) for cut in range(101))
-    assert f1_score(wanted, decided, average="micro") >= best - 1e-6
+    assert f1_score(wanted, decided, average="micro") >= best - decide.TOLERANCE
 
 
 def test_a_threshold_moves_only_for_a_real_gain():

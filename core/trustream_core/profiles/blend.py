@@ -17,7 +17,7 @@ from trustream_core.profiles.ridge import Scores
 from trustream_core.profiles.train import Parameters, Schedule, random_weights, squared_size
 
 HIDDEN = 16
-DECAY = 8.0
+DECAY = 6.0
 POSITIVES, NEGATIVES = 512, 1536
 CHUNK = 1 << 14
 RARITY_LIFT, COMMON = 0.2, 0.25
@@ -95,7 +95,7 @@ def fit(cases: Cases, truth: Bool[np.ndarray, "users labels"], memory: Memory) -
             cells = cases.cells(*np.divmod(picks, truth.shape[1]))
             yield Batch(cells, truth.ravel()[picks].astype(np.float32), counts, DECAY / len(truth))
 
-    return memory.train("blend", loss, untrained(cases), batches(), Schedule(steps=300, rate=0.02))
+    return memory.train("blend", loss, untrained(cases), batches(), Schedule(steps=500, rate=0.02))
 
 
 def probabilities(weights: Weights | None, cases: Cases) -> Scores:

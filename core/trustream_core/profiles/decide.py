@@ -15,8 +15,8 @@ from trustream_core.profiles.ridge import Scores
 
 MOST_DECIDED = 32
 BINS = 100
-STICKINESS = 0.002
-"""F1 is flat around its best threshold, and every move of the threshold republishes profiles."""
+TOLERANCE = 0.002
+"""F1 is flat around its best threshold. The exact peak is noise, and each move changes profiles."""
 
 _f_scores = jax.jit(fscore.f_scores, static_argnums=2)
 
@@ -53,7 +53,7 @@ def above(ranking: Ranking, threshold: float) -> Ranking:
 
 
 def tuned_threshold(ranking: Ranking, truth: csr_array, previous: float | None = None) -> float:
-    """The threshold for `above` that gives these users the best micro-F1."""
+    """The threshold for `above` that gives these users the best micro-F1, within noise."""
     right = _right(ranking, truth)[:, :MOST_DECIDED]
     bins = (ranking.scores[:, :MOST_DECIDED] * BINS).astype(int).clip(0, BINS) + 1
     bins[:, 0] = BINS + 1  # the best label is decided whatever the threshold
@@ -61,9 +61,8 @@ def tuned_threshold(ranking: Ranking, truth: csr_array, previous: float | None =
     positives[0] = truth.nnz - right.sum()  # and those beyond the ranking never are
     # f1[k] is for the threshold k / BINS: no threshold reaches down to the first bin.
     f1 = np.asarray(_f_scores(negatives, positives, "positive"))[1:]
-    if previous is not None and f1[round(previous * BINS)] >= f1.max() - STICKINESS:
-        return float(previous)
-    return int(median_low(np.flatnonzero(f1 == f1.max()))) / BINS
+    plateau = (np.flatnonzero(f1 >= f1.max() - TOLERANCE) / BINS).tolist()
+    return float(previous if previous is not None and previous in plateau else median_low(plateau))
 
 
 def micro_f1(ranking: Ranking, truth: csr_array) -> float:

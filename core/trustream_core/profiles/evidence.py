@@ -34,7 +34,7 @@ class Evidence(NamedTuple):
     opinions: Callable[[slice], list[Scores]]
     """On a run of labels."""
     support: Float32[np.ndarray, "users kinds"]
-    """How much there is to go on for each user."""
+    """What holds for all of a user's labels: above all, how much there is to go on."""
 
 
 def spread(walk: csr_array, seeds: Scores) -> list[Scores]:
@@ -58,7 +58,10 @@ def evidence_of(scene: Scene, community: Community, associates: csr_array) -> Ev
         seeds[labelled] = values
         return seeds
 
-    reach = np.array(spread(scene.walk, seeded(np.ones((len(labelled), 1)))))
+    # Who is labelled at all, and with how many labels more than is usual.
+    counts = known.sum(axis=1)
+    presence = np.column_stack([np.ones_like(counts), counts / counts.mean() - 1])
+    reach, breadth = np.split(np.array(spread(scene.walk, seeded(presence))), 2, axis=2)
     usual = reach.mean(axis=1, keepdims=True) + TINY
     voters = reach + np.array(SHRINKAGE, np.float32)[:, None, None] * usual
 
@@ -87,7 +90,8 @@ def evidence_of(scene: Scene, community: Community, associates: csr_array) -> Ev
 
     degrees = np.log1p(np.diff(scene.walk.indptr), dtype=np.float32) / 2
     described = [content.any(axis=1) for content in scene.features[1:]]
-    return Evidence(opinions, np.column_stack([*np.log1p(reach / usual), degrees, *described]))
+    support = [*np.log1p(reach / usual), *(1 + 2 * breadth / voters), degrees, *described]
+    return Evidence(opinions, np.column_stack(support))
 
 
 def _regressions(scene: Scene, community: Community) -> Iterator[tuple[Regression, int]]:
