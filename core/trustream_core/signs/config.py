@@ -1,7 +1,7 @@
 """Settings of the sign model."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from annotated_types import Interval
 
@@ -14,3 +14,7 @@ class SignConfig:
     """The max-norm bound: no row grows longer than this."""
     rate: Annotated[float, Interval(gt=0, le=10)] = 0.4
     """Step size of the rows."""
+    objective: Literal["macro", "trust", "distrust"] = "macro"
+    """What the default model's threshold maximises: one class's F-score, or the mean of both."""
+    beta: Annotated[float, Interval(gt=0, le=100)] = 1.0
+    """How many times as much that F-score weighs recall as precision."""

@@ -8,18 +8,19 @@ from trustream_core.compiled import scramble
 
 Row = Float[Array, " rank"]
 
-START_NORM = 1.5
-NOISE_NORM = 0.1
+
+def noise(seed: UInt32[Array, ""], size: int) -> Float[Array, " size"]:
+    """Uniform in [-1, 1], and the same on every machine and release. Seed 0 gives zeros."""
+    bits = scramble(seed + scramble(jnp.arange(size, dtype=jnp.uint32)))
+    return jnp.where(seed == 0, 0, bits.astype(jnp.float32) / 2.0**31 - 1)
 
 
-def new_row(rank: int, radius: float, seed: UInt32[Array, ""]) -> Row:
-    """Near one positive vector that all users share. Seed 0 gives that vector itself.
+def new_row(rank: int, radius: float, norm: float, spread: float, seed: UInt32[Array, ""]) -> Row:
+    """Near one positive vector of length `norm` that all users share.
 
     Around zero, a row would learn nothing from a stranger, because its gradient is their row.
     """
-    bits = scramble(seed + scramble(jnp.arange(rank, dtype=jnp.uint32)))
-    noise = jnp.where(seed == 0, 0.0, bits / 2.0**31 - 1)
-    return project((START_NORM + NOISE_NORM * noise) / rank**0.5, radius)
+    return project((norm + spread * noise(seed, rank)) / rank**0.5, radius)
 
 
 def project(row: Row, radius: float) -> Row:
@@ -27,7 +28,7 @@ def project(row: Row, radius: float) -> Row:
     return row * jnp.minimum(1.0, radius * jax.lax.rsqrt(jnp.sum(row * row)))
 
 
-def slope(score: Float[Array, ""], sign: Float[Array, ""]) -> Float[Array, ""]:
+def slope(score: Float[Array, "*links"], sign: Float[Array, "*links"]) -> Float[Array, "*links"]:
     """The derivative of the loss log(1 + exp(-sign * score)) by the score."""
     return -sign * jax.nn.sigmoid(-sign * score)
 

@@ -147,9 +147,8 @@ def _run(
     def period(carry: _Carry) -> _Carry:
         carry = lax.while_loop(lambda c: (c.i < count) & ~model.is_due(c.signs.shared), step, carry)
         records, shared = carry.signs
-        shared = lax.cond(
-            model.is_due(shared), lambda s: model.review(config, s), lambda s: s, shared
-        )
+        # It runs once or not at all. Unlike a conditional, a loop updates its state in place.
+        shared = lax.while_loop(model.is_due, lambda s: model.review(config, s), shared)
         return carry._replace(signs=Signs(records, shared))
 
     def touch(i: Array) -> Array:

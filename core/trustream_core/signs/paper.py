@@ -18,6 +18,9 @@ from trustream_core.signs.model import Decision, Ends, Link
 LEARNS_REPEATS = True
 READS_BOTH_ROLES = False
 
+# With no bias, the starting rows alone give the prior: sigmoid(1.5 ** 2) is 0.9.
+START_NORM, START_SPREAD = 1.5, 0.1
+
 
 class Record(NamedTuple):
     row: Float[Array, " rank"]
@@ -30,7 +33,8 @@ class Tally(NamedTuple):
 
 
 def new_record(config: SignConfig, seed: UInt32[Array, ""]) -> Record:
-    return Record(factors.new_row(config.rank, config.radius, seed), jnp.uint32(0))
+    row = factors.new_row(config.rank, config.radius, START_NORM, START_SPREAD, seed)
+    return Record(row, jnp.uint32(0))
 
 
 def new_shared(config: SignConfig) -> Tally:
@@ -42,7 +46,8 @@ def step(
 ) -> tuple[Tally, Record, Record, Decision]:
     u, v = ends.source.row, ends.target.row
     score = jnp.sum(u * v)
-    decision = Decision(jax.nn.sigmoid(score), tally.hits / jnp.maximum(tally.claims, 1))
+    threshold = tally.hits.astype(jnp.float32) / jnp.maximum(tally.claims, 1).astype(jnp.float32)
+    decision = Decision(jax.nn.sigmoid(score), threshold)
 
     size = config.rate * factors.slope(score, link.sign)
     source = Record(factors.descend(u, v, size, config.radius), ends.source.seen + 1)

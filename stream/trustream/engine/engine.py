@@ -21,13 +21,13 @@ from trustream_core import links
 from trustream_core.compiled import on_cpu
 from trustream_core.directory import NOBODY
 from trustream_core.kinds import Kind
-from trustream_core.signs import loop, paper
+from trustream_core.signs import default, loop, paper
 from trustream_core.signs.model import SignModel
 
 SEMANTICS = 1
 """Raise this when the same state and events would give other results."""
 
-MODELS: dict[str, SignModel] = {"default": paper, "paper": paper}
+MODELS: dict[str, SignModel] = {"default": default, "paper": paper}
 
 ROUND = 1 << 16
 """Forgotten users are swept only at multiples of this many events, however batches are cut."""

@@ -1,0 +1,61 @@
+"""What a user has done in one role, in a constant number of words."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt32
+
+# Of the last sign, a fast and a slow average of it, and the errors of the factors and of the whole.
+RATES = np.array([1.0, 0.4, 0.06, 0.15, 0.3], np.float32)
+PEER_RATE = 0.05
+TRAITS = 3
+
+
+class Moment(NamedTuple):
+    time: UInt32[Array, ""]  # epoch seconds
+    tick: UInt32[Array, ""]  # links heard so far; only differences count, so it may wrap
+
+
+class History(NamedTuple):
+    counts: Float[Array, " 2"]  # of trust and of distrust; they stop growing at 2**24
+    averages: Float[Array, " 5"]  # at `RATES`
+    peers: Float[Array, f"2 {TRAITS}"]  # average traits of the other ends, for each sign
+    last: Moment
+
+
+def empty() -> History:
+    shapes = (2,), RATES.shape, (2, TRAITS)
+    never = Moment(jnp.uint32(0), jnp.uint32(0))
+    return History(*(jnp.zeros(shape, jnp.float32) for shape in shapes), never)
+
+
+def add(
+    history: History,
+    sign: Float[Array, ""],
+    errors: tuple[Float[Array, ""], Float[Array, ""]],
+    peer: Float[Array, f" {TRAITS}"],
+    now: Moment,
+) -> History:
+    """The history after one more link, whose other end has the traits `peer`."""
+    which = jnp.stack([sign > 0, sign < 0])
+    counts = history.counts + which
+    latest = jnp.stack([sign, sign, sign, *errors])
+    # A plain mean at first, and a moving one once there is enough to forget.
+    peer_rates = which * jnp.maximum(PEER_RATE, 1 / jnp.maximum(counts, 1))
+    return History(
+        counts,
+        history.averages + RATES * (latest - history.averages),
+        history.peers + peer_rates[:, None] * (peer - history.peers),
+        now,
+    )
+
+
+def seconds_idle(history: History, now: Moment) -> Float[Array, ""]:
+    """0 where either time is unknown, or time has run backwards."""
+    is_known = (history.last.time > 0) & (now.time > history.last.time)
+    return jnp.where(is_known, now.time - history.last.time, 0).astype(jnp.float32)
+
+
+def ticks_idle(history: History, now: Moment) -> Float[Array, ""]:
+    return (now.tick - history.last.tick).astype(jnp.float32)
