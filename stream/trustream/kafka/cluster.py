@@ -90,6 +90,7 @@ class Cluster:
             "enable.auto.offset.store": False,
             "auto.offset.reset": "error",
             "check.crcs": True,
+            "queued.max.messages.kbytes": 16_384,
             "fetch.queue.backoff.ms": 10,
             "fetch.error.backoff.ms": 100,
         }

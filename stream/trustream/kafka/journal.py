@@ -19,7 +19,6 @@ from trustream_core.kinds import Kind
 
 PIECE_BYTES = 900_000
 """An entry is cut into records of this size, so no batch is too large for a broker."""
-PIECES_PER_READ = 32
 
 
 class Cursor(msgspec.Struct, frozen=True):
@@ -102,7 +101,7 @@ class JournalReader:
 
     def read(self, wait: float = IDLE_SECONDS) -> list[tuple[Entry, int]]:
         """Some whole entries, each with the offset that follows it."""
-        polled, entries = self._reader.read(PIECES_PER_READ, wait), []
+        polled, entries = self._reader.read(wait), []
         for key, value, offset in zip(polled.keys, polled.values, polled.offsets, strict=True):
             try:
                 number, count = map(int, key.split(b"/"))

@@ -14,6 +14,10 @@ from trustream.kafka.errors import failure, translated
 
 IDLE_SECONDS = 0.1
 """How long a read waits for a first record. One that arrives ends the wait."""
+MAX_RECORDS = 32_768
+MAX_BYTES = 8 << 20
+"""A read ends with the handful that passes either limit, so large records cannot fill memory."""
+HANDFUL = 128
 
 
 class Polled:
@@ -59,10 +63,8 @@ class Reader:
         self.consumer.assign(partitions(offsets))
 
     @translated()
-    def read(self, most: int, wait: float = IDLE_SECONDS) -> Polled:
-        # `consume` with a timeout would wait for all of `most`.
-        first = self.consumer.poll(wait)
-        messages = [] if first is None else [first, *self.consumer.consume(most - 1, 0)]
+    def read(self, wait: float = IDLE_SECONDS) -> Polled:
+        messages = self._take(wait)
         notices = list(filter(Message.error, messages))
         for notice in notices:
             if (error := notice.error()) and error.code() != KafkaError._PARTITION_EOF:
@@ -76,6 +78,20 @@ class Reader:
             offsets[topic][partition] = max(offsets[topic][partition], offset)
         self.offsets = offsets
         return Polled([m for m in messages if not m.error()] if notices else messages)
+
+    def _take(self, wait: float) -> list[Message]:
+        """What has arrived. `consume` with a timeout would wait for a full handful."""
+        first = self.consumer.poll(wait)
+        if first is None:
+            return []
+        messages, size = [first], len(first)
+        while len(messages) < MAX_RECORDS and size < MAX_BYTES:
+            handful = self.consumer.consume(HANDFUL, 0)
+            messages += handful
+            size += sum(map(len, handful))
+            if len(handful) < HANDFUL:
+                break
+        return messages
 
     def close(self) -> None:
         self.consumer.close()

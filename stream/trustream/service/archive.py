@@ -70,10 +70,10 @@ class Archive:
         except BrokerError as error:
             self.note_change()
             logger.warning("The journal was not truncated. %s", error)
-        except Exception as error:  # each object store has errors of its own
+        except Exception as error:  # a full disk above all, but no failure may stop learning
             self.note_change()
             self._metrics.snapshot_failures.inc()
-            logger.error("A snapshot failed, so the journal keeps growing: %r", error)
+            logger.error("A snapshot failed, so the journal keeps growing: %s", error)
         finally:
             self._finished = time.monotonic()
 

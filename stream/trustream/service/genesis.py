@@ -11,7 +11,7 @@ from trustream.kafka.journal import Cursor
 from trustream.service.history import Stamp
 from trustream.service.plan import Plan, shelf_of
 from trustream.service.replica import Committed
-from trustream.storage.snapshots import Shelf
+from trustream.storage.snapshots import Shelf, StoreError
 
 
 def first_engine(plan: Plan) -> tuple[Engine, State | None]:
@@ -37,9 +37,9 @@ def begin_history(plan: Plan, admin: Admin, layout: Layout, offset: int) -> Comm
         shelf = shelf_of(config, "snapshot")
         shelf.save(offset, stamp.on(engine.export()))
         shelf.verify(offset)
-    except OSError as error:
+    except StoreError as error:
         raise TrustreamError(
-            f"cannot write the first snapshot: {error}. Give a writable --state with room."
+            f"{error}. The first snapshot needs a writable --state with room."
         ) from None
     return Committed(engine, stamp, offset)
 

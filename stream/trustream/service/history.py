@@ -33,10 +33,7 @@ class Stamp(msgspec.Struct, frozen=True):
 
 def newest_snapshot(shelf: Shelf, admin: Admin, after: int = -1) -> tuple[int, State, Stamp] | None:
     """The newest intact snapshot, which must belong to the journal that is there now."""
-    try:
-        found = shelf.newest_numbered(after)
-    except OSError as error:
-        raise TrustreamError(f"cannot read the snapshots in --state: {error}") from None
+    found = shelf.newest_numbered(after)
     if not found:
         return None
     number, state = found

@@ -29,7 +29,6 @@ from trustream.service.plan import Plan, shelf_of
 from trustream.service.pulse import CHECK_SECONDS, Every, Pulse
 from trustream.service.replica import Committed, Replica, checksum, with_settings
 
-MAX_BATCH = 32_768
 REHEARSAL = [b'{"type":"trust","src":"\\u0000a","dst":"\\u0000b"}']
 
 logger = logging.getLogger(__name__)
@@ -109,7 +108,7 @@ class Learner:
             self._pulse.ready = True
             while election.is_won():
                 self._pulse.beat()
-                polled = reader.read(MAX_BATCH)
+                polled = reader.read()
                 moved, checking = reader.offsets != model.stamp.cursor.inputs, check.is_due()
                 # A reader does not notice that its topic was recreated, and goes on in the new one.
                 if (moved or checking) and self._layout() != layout:

@@ -67,7 +67,7 @@ class ProfileWriter:
 
     def publish(self, profiles: pl.DataFrame) -> int:
         """Write those that differ from what consumers have. Returns how many."""
-        changed, written = changed_profiles(profiles, self._published.profiles), 0
+        changed, written = changed_profiles(profiles, self._published.table()), 0
         for chunk in changed.iter_slices(CHUNK):
             self._pulse.beat()
             self.catch_up()
@@ -85,7 +85,7 @@ class ProfileWriter:
 
     def _erase(self, whom: pl.Expr) -> None:
         """Users with no profile get no tombstone, which would put their id in the topic."""
-        users = self._published.profiles.select("user").filter(whom)["user"].to_list()
+        users = self._published.users(whom).to_list()
         if users:
             self._commit(users, [None] * len(users))
             self._published.remove(users)

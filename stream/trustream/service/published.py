@@ -12,13 +12,15 @@ from trustream.records import Profile
 from trustream.refresh import PROFILE_SCHEMA, profile_frame
 from trustream.service.pulse import Pulse
 
-RECORDS_PER_READ = 20_000
 DECODER = msgspec.json.Decoder(Profile)
+MAX_PARTS = 256
 
 
 class Published:
+    """Changes pile up as frames, since merging each would copy every profile."""
+
     def __init__(self) -> None:
-        self.profiles = PROFILE_SCHEMA.to_frame()
+        self._parts = [PROFILE_SCHEMA.to_frame()]
 
     def follow(self, admin: Admin, pulse: Pulse) -> Generator[bool, None, None]:
         """Read the topic from its start. Yields whether all that it held then has been read."""
@@ -28,16 +30,26 @@ class Published:
             while True:
                 pulse.beat()
                 # Once it has caught up, the caller has other topics to wait for.
-                wait = IDLE_SECONDS if distance(reader.offsets, ends) else 0
-                if polled := reader.read(RECORDS_PER_READ, wait):
+                if polled := reader.read(IDLE_SECONDS if distance(reader.offsets, ends) else 0):
                     self._take(polled)
                 yield not distance(reader.offsets, ends)
 
-    def put(self, profiles: pl.DataFrame) -> None:
-        self.profiles = pl.concat([self.profiles.join(profiles, "user", "anti"), profiles])
+    def table(self) -> pl.DataFrame:
+        if len(self._parts) > 1:
+            self._parts = [_standing(pl.concat(self._parts))]
+        return self._parts[0]
 
-    def remove(self, users: Collection[str]) -> None:
-        self.profiles = self.profiles.filter(~among(users))
+    def users(self, whom: pl.Expr | bool = True) -> pl.Series:
+        """Those of them who have a profile."""
+        return _standing(pl.concat(self._parts).select("user", "refresh").filter(whom))["user"]
+
+    def put(self, profiles: pl.DataFrame) -> None:
+        self._parts = [*self._parts, profiles]
+        if len(self._parts) > MAX_PARTS or sum(map(len, self._parts)) > 2 * len(self._parts[0]):
+            self.table()
+
+    def remove(self, users: list[str]) -> None:
+        self.put(PROFILE_SCHEMA.to_frame().clear(len(users)).with_columns(user=_ids(users)))
 
     def _take(self, polled: Polled) -> None:
         latest = dict(zip(polled.keys, polled.values, strict=True))
@@ -46,5 +58,13 @@ class Published:
 
 
 def among(users: Collection[str] | pl.Series) -> pl.Expr:
-    listed = users if isinstance(users, pl.Series) else pl.Series(list(users), dtype=pl.String)
-    return pl.col("user").is_in(listed.implode())
+    return pl.col("user").is_in(_ids(users).implode())
+
+
+def _ids(users: Collection[str] | pl.Series) -> pl.Series:
+    return users if isinstance(users, pl.Series) else pl.Series(list(users), dtype=pl.String)
+
+
+def _standing(rows: pl.DataFrame) -> pl.DataFrame:
+    """A row with no refresh is a tombstone."""
+    return rows.filter(pl.col("user").is_last_distinct() & pl.col("refresh").is_not_null())

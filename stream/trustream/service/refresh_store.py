@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from trustream.refresh import Refresh
-from trustream.storage.snapshots import DamagedStateError, Shelf
+from trustream.storage.snapshots import DamagedStateError, Shelf, StoreError
 
 logger = logging.getLogger(__name__)
 
@@ -47,5 +47,5 @@ class RefreshStore:
             for number in present:
                 self._shelf.delete(number)
             self._saved = self.current, numbers
-        except Exception as error:  # each object store has errors of its own
-            logger.error("The refresh was not stored, and will be tried again: %r", error)
+        except StoreError as error:
+            logger.error("The refresh was not stored, and will be tried again: %s", error)

@@ -25,6 +25,9 @@ from trustream.service.refresh_store import RefreshStore
 from trustream.settings import Settings
 from trustream.storage.snapshots import DamagedStateError
 
+LOOK_SECONDS = 5
+"""How often the state folder is listed while a refresh is due and no snapshot is new."""
+
 logger = logging.getLogger(__name__)
 
 
@@ -56,7 +59,7 @@ class Refresher:
                 self.metrics.stand_by()
 
     def _take_over(self, election: Election, outbox: Outbox) -> None:
-        """Finish what the last refresher left undone: its publishing, and the forgets since."""
+        """Erase whoever was forgotten while no refresher was watching, and lead."""
         store = RefreshStore(shelf_of(self._config, "refresh"))
         number, view, _ = self._newest_view()
         with closing(JournalReader(self._cluster, number)) as journal:
@@ -67,7 +70,6 @@ class Refresher:
             self._pulse.ready = True
             if store.current:
                 self.metrics.time.set(store.made)
-                self._publish(writer, store)
             logger.info("Writing the profiles.")
             self._lead(election, writer, store)
 
@@ -98,13 +100,14 @@ class Refresher:
                 del view
             else:
                 self.metrics.time.set_to_current_time()
+                due = time.monotonic() + min(config.refresh_every, LOOK_SECONDS)
 
     def _train(self, view: GraphView, settings: Settings, last: Refresh | None) -> Refresh | None:
-        """None where there is nothing new to learn."""
+        """`last` where there is nothing new to learn, and None where no profiles are wanted."""
         if not settings.profiles.enabled or view.users.is_empty():
             return None
         if last and last.fingerprint == fingerprint(view, settings, self._associations):
-            return None
+            return last
         use_cache()
         started = time.monotonic()
         trained = refresh(view, settings, self._associations, last)
@@ -121,6 +124,11 @@ class Refresher:
             outcomes["failed"].inc()
             return False
         if not (trained := training.result()):
+            self.metrics.time.set_to_current_time()
+            return True
+        if last and trained.number == last.number:
+            # The last refresher may have died before it had published all of it.
+            self._publish(writer, store)
             outcomes["unchanged"].inc()
         elif last and trained.is_clearly_worse_than(last):
             logger.warning(
@@ -144,7 +152,8 @@ class Refresher:
         if current := store.current:
             written = writer.publish(current.profiles)
             self.metrics.f1.set(or_nan(current.f1))
-            logger.info("Refresh %d: %d profiles changed.", current.number, written)
+            if written:
+                logger.info("Refresh %d: %d profiles changed.", current.number, written)
 
     def _newest_contents(self) -> Any:
         """Equal for two snapshots between which nothing was applied."""

@@ -19,6 +19,7 @@ class Server:
         self._admin = Admin(Cluster.of(self._config))
         self.replica = Replica(self._admin, shelf_of(self._config, "snapshot"), self.metrics, pulse)
         self.published = Published()
+        self.metrics.profiles.set_function(lambda: len(self.published.users()))
 
     def run(self) -> None:
         self._pulse.persist(self._follow)
@@ -31,4 +32,4 @@ class Server:
             self.published = published
             with closing(self.replica.follow()) as journal:
                 for _ in zip(journal, profiles, strict=True):
-                    self.metrics.profiles.set(len(published.profiles))
+                    pass

@@ -10,7 +10,8 @@ import json
 import logging
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,6 +37,10 @@ class UnknownFormatError(TrustreamError):
     """A later release wrote this state."""
 
 
+class StoreError(TrustreamError):
+    """The disk or the object store failed."""
+
+
 class Label(NamedTuple):
     """What can be known of a state without loading it."""
 
@@ -55,21 +60,25 @@ class Shelf:
 
     def numbers(self) -> list[int]:
         """Those of the complete states, newest first."""
-        return [n for n in self.begun() if self._files.exists(self._path(n, MANIFEST))]
+        return [n for n in self.begun() if self._exists(self._path(n, MANIFEST))]
 
     def begun(self) -> list[int]:
         """The numbers of all states, the half-written included, newest first."""
-        paths = self._files.ls(self._root, detail=False) if self._files.exists(self._root) else []
+        paths = []
+        with self._failures("list"), suppress(FileNotFoundError):
+            paths = self._files.ls(self._root, detail=False)
         endings = [path.rsplit("/", 1)[-1].removeprefix(f"{self._name}-") for path in paths]
         return sorted((int(ending) for ending in endings if ending.isdecimal()), reverse=True)
 
     def save(self, number: int, state: State, made: float | None = None) -> None:
         """`made` is the time on its label, if that is not the present."""
         try:
-            self._save(number, state, made or time.time())
-        except OSError:
+            with self._failures("write to"):
+                self._save(number, state, made or time.time())
+        except StoreError:
             # On a full disk, the part that was written would keep it full.
-            self.delete(number)
+            with suppress(StoreError):
+                self.delete(number)
             raise
 
     def load(self, number: int) -> State:
@@ -123,7 +132,7 @@ class Shelf:
     def delete(self, number: int) -> None:
         # The manifest goes first, so that nobody takes what is left for a whole state.
         for path in (self._path(number, MANIFEST), self._path(number)):
-            with suppress(FileNotFoundError, NotADirectoryError):
+            with self._failures("delete from"), suppress(FileNotFoundError, NotADirectoryError):
                 self._files.rm(path, recursive=True)
 
     def _save(self, number: int, state: State, made: float) -> None:
@@ -180,10 +189,24 @@ class Shelf:
         return data
 
     def _read(self, path: str) -> bytes:
-        try:
+        with self._failures("read"), suppress(FileNotFoundError):
             return self._files.cat_file(path)
-        except FileNotFoundError:
-            raise DamagedStateError(f"{path} is missing") from None
+        raise DamagedStateError(f"{path} is missing")
+
+    def _exists(self, path: str) -> bool:
+        """The file system's own `exists` takes any failure for a no."""
+        with self._failures("read"), suppress(FileNotFoundError, NotADirectoryError):
+            return bool(self._files.info(path))
+        return False
+
+    @contextmanager
+    def _failures(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except TrustreamError:
+            raise
+        except Exception as error:  # each object store has errors of its own
+            raise StoreError(f"cannot {doing} {self._root}: {error}") from error
 
     def _write(self, path: str, data: bytes | memoryview) -> None:
         with self._files.open(path, "wb") as file:

@@ -1,0 +1,43 @@
+"""The journal's encoding, which needs no broker."""
+
+import json
+
+from polars.testing import assert_frame_equal
+
+from trustream.codec.json_events import decode_events
+from trustream.kafka.cluster import MAX_MESSAGE_BYTES
+from trustream.kafka.journal import DECODER, Cursor, Step, pieces
+
+CURSOR = Cursor("lineage", 3, {"events": "id"}, {"events": [5, 0]})
+
+
+def batch_of(*events):
+    return decode_events([json.dumps(event) for event in events], range(len(events))).batch
+
+
+def test_a_step_gives_back_its_batch_from_records_that_a_broker_takes():
+    user = {"type": "user", "user": "安", "labels": [], "text": "x" * 200_000, "vector": [0.1]}
+    batch = batch_of(*[user] * 12, {"type": "forget", "user": 7, "ts": 1.5, "id": "e"})
+    values = [value for _, value in pieces(Step.of(CURSOR, batch, 0))]
+    assert len(values) == 3
+    assert max(map(len, values)) < MAX_MESSAGE_BYTES
+    step = DECODER.decode(b"".join(values))
+    assert_frame_equal(step.batch(), batch)
+    assert (step.cursor, step.forgotten) == (CURSOR, ["7"])
+
+
+def test_a_step_may_be_empty():
+    assert_frame_equal(Step.of(CURSOR, batch_of(), 0).batch(), batch_of())
+
+
+def test_a_step_holds_no_byte_of_a_rejected_record():
+    secret = "a name that is too long for a string view"
+    kept = {"type": "user", "user": "another long name, kept", "labels": ["and a label, kept"]}
+    batch = batch_of(
+        kept,
+        {"type": "trust", "src": secret, "dst": secret},
+        {"type": "user", "user": secret, "labels": [secret, ""], "text": secret},
+        kept,
+    )
+    assert len(batch) == 2
+    assert secret.encode() not in Step.of(CURSOR, batch, 0).events

@@ -1,0 +1,134 @@
+"""The state folder fails, or is not what it should be."""
+
+import json
+import resource
+import shutil
+import signal
+from dataclasses import replace
+
+import pytest
+
+from tests.service.rig.deployment import BRISK
+from tests.service.rig.waiting import wait_until
+from trustream.storage.snapshots import Shelf
+
+pytestmark = pytest.mark.kafka
+
+
+def learn_until_truncated(service):
+    """Afterwards the journal no longer holds these events."""
+    service.send_links()
+    service.settle()
+    end = service.admin.ends([service.cluster.journal])[service.cluster.journal][0]
+    wait_until(lambda: service.journal_start() >= end, "truncation")
+
+
+def folder_of(service, number):
+    return service.state / f"snapshot-{number:012}"
+
+
+def test_followers_that_missed_the_truncated_journal_load_a_snapshot(service):
+    leader = service.start(*BRISK).leading()
+    sleeper = service.start().ready()
+    sleeper.signal(signal.SIGSTOP)
+    for _ in range(3):  # more than the fetch that it has under way can bring
+        learn_until_truncated(service)
+    sleeper.signal(signal.SIGCONT)
+    sleeper.wait_for("snapshot_loads_total", 2)
+    stray = service.start(f"--state={service.folder / 'elsewhere'}")
+    newcomer = service.start().ready()
+    assert "Give every process the same --state" in stray.refusal()
+
+    for process in (leader, None):
+        (process or service.leader()).stop()
+        service.send_links()
+        service.audit()
+    assert "Leading" in sleeper.log
+    assert "Leading" in newcomer.log
+
+
+def test_damaged_snapshots_are_passed_over_until_none_is_left(service):
+    leader = service.start(*BRISK).leading()
+    learn_until_truncated(service)
+    service.send_links()
+    service.settle()
+    leader.stop()
+    newest = service.snapshots.numbers()[0]
+    half = folder_of(service, newest + 1)
+    shutil.copytree(folder_of(service, newest), half)
+    (half / "manifest.json").unlink()
+    records = folder_of(service, newest) / "records.npy"
+    records.write_bytes(records.read_bytes()[:-1] + b"?")
+
+    successor = service.start(*BRISK)
+    service.send_links()
+    service.audit()
+    assert "records.npy does not match its checksum" in successor.log
+    wait_until(lambda: not half.exists() and not records.exists(), "the damage to be cleared")
+    successor.stop()
+
+    for number in service.snapshots.numbers():
+        (folder_of(service, number) / "users.parquet").unlink()
+    assert "Restore the state from a backup" in service.start().refusal()
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
+def test_learning_goes_on_while_snapshots_cannot_be_written(service):
+    leader = service.start(*BRISK).leading()
+    learn_until_truncated(service)
+    # As on a full disk, the kernel fails a write part of the way through.
+    resource.prlimit(leader.pid, resource.RLIMIT_FSIZE, (100_000, resource.RLIM_INFINITY))
+    service.send_links(20_000, users=20_000)
+    leader.wait_for("snapshot_failures_total")
+    start, numbers = service.journal_start(), service.snapshots.numbers()
+    service.send_links()
+    leader.wait_for("snapshot_failures_total", 3)
+    service.audit()
+    assert (service.journal_start(), service.snapshots.numbers()) == (start, numbers)
+    assert len(service.snapshots.begun()) <= len(numbers) + 1
+
+    resource.prlimit(leader.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    learn_until_truncated(service)
+
+
+def test_snapshots_of_other_releases(service):
+    def rewrite(semantics):
+        service_facts = state.facts["service"] | {"semantics": semantics}
+        service.snapshots.save(
+            number, replace(state, facts=state.facts | {"service": service_facts})
+        )
+
+    leader = service.start().leading()
+    service.send_links()
+    service.settle()
+    leader.stop()
+    number, state = service.snapshots.newest_numbered()
+
+    manifest = folder_of(service, number) / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 99}))
+    assert "has format 99" in service.start().refusal()
+    rewrite(semantics=99)
+    assert "semantics version 99" in service.start().refusal()
+
+    rewrite(semantics=0)  # an upgrade, after the earlier release has stopped cleanly
+    service.start()
+    service.send_links()
+    service.audit()
+
+
+def test_a_recent_backup_and_the_journal_make_up_for_a_lost_state(service, tmp_path):
+    leader = service.start("--set=service.snapshot_every=0.3").leading()
+    service.send_links()
+    service.settle()
+    leader.stop()
+    backup = shutil.copytree(service.state, tmp_path / "backup")
+    leader = service.start("--set=service.snapshot_every=0.3")
+    service.send_links()
+    service.settle()
+    wait_until(lambda: service.snapshots.numbers()[1] > Shelf(backup).numbers()[0], "pruning")
+    leader.kill()
+    shutil.rmtree(service.state)
+    backup.rename(service.state)
+    service.start()
+    service.send_links()
+    service.audit()
