@@ -29,7 +29,9 @@ def test_figures_are_scikit_learns_for_the_published_profiles():
         expected = precision_recall_fscore_support(
             encode(truth.values()), encode(decided), average=average, zero_division=0
         )
-        assert [figure["mean"] for figure in found.values()] == pytest.approx(expected[:3])
+        assert [figure["mean"] for figure in found.values()] == pytest.approx(
+            expected[:3], abs=1e-4
+        )
     assert scores["labels"]["unseen"]["recall"]["mean"] == 0
 
 

@@ -59,6 +59,7 @@ def logits(weights: Parameters, cells: Cells) -> Float[Array, " cells"]:
     opinions, support, prior = cells
     lifts = jnp.log((jnp.maximum(prior + opinions, 0) + 0.01) / (prior + 0.01))
     odds = jnp.log(prior + 1e-3) - jnp.log(1 - prior + 1e-3)
+    # Scaled by constants, not by the data, so that the weights mean the same next time.
     inputs = jnp.vstack([4 * opinions, lifts, support - 1, odds / 2 + 1]).T
     hidden = jax.nn.gelu(inputs @ weights["first"] + weights["bias"])
     vote = odds + lifts.mean(axis=0) + 4 * opinions.mean(axis=0)

@@ -31,7 +31,8 @@ def rank(
     labels, scores = np.zeros((users, 0), np.int32), np.zeros((users, 0), np.float32)
     total, seen = np.zeros((users, 1), np.float32), 0
     for run in columns:
-        names = np.arange(seen, seen := seen + run.shape[1], dtype=np.int32)
+        names = seen + np.arange(run.shape[1], dtype=np.int32)
+        seen += len(names)
         total += run.sum(axis=1, keepdims=True)
         labels = np.hstack([labels, np.broadcast_to(names, run.shape)])
         scores = np.hstack([scores, run], dtype=np.float32)

@@ -29,7 +29,7 @@ class Fold(NamedTuple):
 
 
 # BLAS threads spin between calls, and starve the sparse products and JAX that run in between.
-@threadpool_limits.wrap(limits=1, user_api="blas")
+@threadpool_limits.wrap(limits=1, user_api="blas")  # type: ignore[untyped-decorator]
 def fit(
     community: Community, config: ProfileConfig, past: Weights, parts: Parts | None = None
 ) -> Fit:
@@ -37,7 +37,7 @@ def fit(
     memory = Memory(past, community, scene.features)
     panel_of = partial(Panel, scene, config.embedding_size, memory, parts or Parts())
 
-    def ranked(runs: Iterable[Cases], users: int) -> Ranking:
+    def ranked(weights: Weights | None, runs: Iterable[Cases], users: int) -> Ranking:
         scores = map(partial(blend.probabilities, weights), runs)
         return decide.rank(scores, users, config.top_scores, community.exclusive)
 
@@ -47,14 +47,15 @@ def fit(
         cases = _out_of_fold(folds, panel_of, prior)
         truth = community.labels[np.concatenate([fold.scored for fold in folds])]
         weights, validated = blend.fit(cases, truth.toarray() > 0, memory), truth.shape[0]
-        ranking = ranked([cases], validated)
+        ranking = ranked(weights, [cases], validated)
         if not community.exclusive:
             threshold = decide.tuned_threshold(ranking, truth, *past.get("threshold", ()))
             memory.weights["threshold"] = np.array([threshold])
         f1 = decide.micro_f1(decide.above(ranking, threshold), truth)
 
     panel = panel_of(community, "all")
-    ranking = decide.above(ranked(panel.cases(slice(None), prior), community.user_count), threshold)
+    ranking = ranked(weights, panel.cases(slice(None), prior), community.user_count)
+    ranking = decide.above(ranking, threshold)
     embeddings = embed(panel.gcn.hidden, community, ranking, panel.associates)
     return Fit(ranking, *embeddings, f1, validated, memory.weights)
 

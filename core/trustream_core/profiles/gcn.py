@@ -87,10 +87,8 @@ def whole_layer(
 ) -> Float32[np.ndarray, "users hidden"]:
     """z of every user. Weights go before means, so that the sparse products are narrow."""
     alone, around = np.split(np.hstack([weights["own"], weights["near"]]), 2)
-    bias, half = (
-        np.concatenate([weights["own_bias"], weights["near_bias"]]),
-        len(weights["own_bias"]),
-    )
+    bias = np.concatenate([weights["own_bias"], weights["near_bias"]])
+    half = len(weights["own_bias"])
     labels = weights["label_in"] + edges.associates @ weights["label_in"]
     hidden = np.empty((edges.users.shape[0], len(bias)), np.float32)
     runs = list(blocks(len(hidden), len(alone)))

@@ -10,6 +10,7 @@ import polars as pl
 from trustream.engine.view import GraphView
 from trustream.errors import UsageError
 from trustream.evaluate.baselines import ABLATIONS, MODELS, NotApplicableError
+from trustream.evaluate.figures import Figure, figure
 from trustream.refresh.digests import Associations
 from trustream.refresh.inputs import community_of
 from trustream.refresh.text import incidence
@@ -20,13 +21,6 @@ __all__ = ["ABLATIONS", "MODELS", "Comparison", "compare"]
 
 HELD_OUT = 0.2
 Truth = Mapping[str, Sequence[str]]
-
-
-class Figure(msgspec.Struct, frozen=True):
-    """The mean over splits, and the standard deviation."""
-
-    mean: float
-    spread: float
 
 
 class Quality(msgspec.Struct, frozen=True):
@@ -148,7 +142,7 @@ def _scores(counts: np.ndarray, vocabulary: pl.Series) -> Scores:
         return np.array([hits, hits, 2 * hits]) / np.maximum([claimed, true, claimed + true], 1)
 
     def quality(figures: np.ndarray) -> Quality:
-        return Quality(*(Figure(float(each.mean()), float(each.std())) for each in figures))
+        return Quality(*map(figure, figures))
 
     by_label = ratios(*counts)
     return Scores(

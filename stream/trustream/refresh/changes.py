@@ -29,10 +29,10 @@ def changed_profiles(new: pl.DataFrame, published: pl.DataFrame) -> pl.DataFrame
 def _differ(new: pl.DataFrame, old: pl.DataFrame) -> pl.Series:
     """Row by row. `old` is null where nothing was published."""
     return (
-        (new["labels"].list.sort() != old["labels"].list.sort())
+        _moved(_decided(new), _decided(old))
         | (new["given"] != old["given"])
         | _embeddings_moved(new["embedding"], old["embedding"])
-        | _scores_moved(new["scores"], old["scores"])
+        | _moved(new["scores"], old["scores"])
     ).fill_null(True)
 
 
@@ -42,7 +42,13 @@ def _embeddings_moved(new: pl.Series, old: pl.Series) -> pl.Series:
     return ~comparable | ((gap * gap).list.sum() > EMBEDDING_TOLERANCE**2)
 
 
-def _scores_moved(new: pl.Series, old: pl.Series) -> pl.Series:
+def _decided(profiles: pl.DataFrame) -> pl.Series:
+    """The labels as scores of 1: comparing lists of strings directly is several times slower."""
+    certain = pl.struct(label=pl.element(), score=1.0)
+    return profiles["labels"].list.eval(certain).alias("scores")
+
+
+def _moved(new: pl.Series, old: pl.Series) -> pl.Series:
     """A label that only one side lists counts as zero on the other."""
 
     def entries(scores: pl.Series, sign: int) -> pl.DataFrame:
