@@ -59,6 +59,12 @@ class Community:
             }
         )
 
+    def turn_hostile(self, share: float) -> None:
+        """From now on, these users distrust most others, and most others distrust them."""
+        turned = self.random.random(self.size) < share
+        self.generosity[turned] -= 5
+        self.reliability[turned] -= 5
+
     def descriptions(self, labelled: float) -> list[UserEvent]:
         """A few words from each user, and the interest of this share of them."""
         events = []

@@ -1,11 +1,10 @@
 """Stages that run side by side, and tell how far they are. JAX and polars release the GIL."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import ParamSpec, TypeVar
+from typing import ParamSpec
 
-Item = TypeVar("Item")
 Arguments = ParamSpec("Arguments")
 
 Progress = Callable[[str, float | None], None]
@@ -14,19 +13,6 @@ Progress = Callable[[str, float | None], None]
 
 def quiet(doing: str, share: float | None) -> None:
     """The `Progress` that shows nothing."""
-
-
-def ahead(items: Iterable[Item]) -> Iterator[Item]:
-    """The items, each made in another thread while the one before is in use."""
-    remaining = iter(items)
-    pool = ThreadPoolExecutor(1)
-    try:
-        coming = pool.submit(next, remaining, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, remaining, None)
-            yield item
-    finally:
-        pool.shutdown(wait=False)
 
 
 @contextmanager

@@ -14,13 +14,13 @@ from trustream.errors import UsageError
 from trustream.model import Model, load
 from trustream.observe.quality import Quality
 from trustream.observe.summary import Summary
-from trustream.pipeline import Progress, ahead, behind, quiet
+from trustream.pipeline import Progress, behind, quiet
 from trustream.reading import Reading
 from trustream.records import DeadLetter
 from trustream.refresh import PROFILE_SCHEMA
 from trustream.settings import Preset, load_settings
 from trustream.storage.associations import read_associations
-from trustream.storage.logs import Logs, read_logs
+from trustream.storage.logs import Chunk, Logs, read_logs
 from trustream.storage.outputs import STATE, Folder, Format, Memory, staged
 
 
@@ -108,20 +108,24 @@ def replay(
 
 def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) -> Summary:
     """Learn the logs, and refresh the profiles."""
-    started, quality, summary = time.monotonic(), Quality(), Summary()
+    started, engine, quality, summary = time.monotonic(), model.engine, Quality(), Summary()
+
+    def learn(chunk: Chunk, share: float | None) -> None:
+        predictions, refused = engine.apply(chunk.batch)
+        rejected = [*chunk.dead_letters, *logs.dead_letters(refused, chunk.batch)]
+        to_record(predictions, rejected)
+        summary.count(len(chunk.batch) - len(refused), chunk.skipped, rejected)
+        summary.predictions += len(predictions)
+        progress("Learning", share)
 
     def record(predictions: pl.DataFrame, rejected: Sequence[DeadLetter]) -> None:
         outputs.add(predictions, rejected)
         quality.update(predictions)
 
-    with behind(record) as hand_over:
-        for batch, rejected, skipped in ahead(logs):
-            predictions, refused = model.engine.apply(batch)
-            rejected = [*rejected, *logs.dead_letters(refused, batch)]
-            hand_over(predictions, rejected)
-            summary.count(len(batch) - len(refused), skipped, rejected)
-            summary.predictions += len(predictions)
-            progress("Learning", logs.progress)
+    # Reading stays in this thread, where Ctrl-C can interrupt a wait for standard input.
+    with behind(record) as to_record, behind(learn) as to_learn:
+        for chunk in logs:
+            to_learn(chunk, logs.progress)
     summary.conclude(logs.doubts)
 
     # From a cold start, so that a resumed replay gives the same profiles as an unbroken one.
@@ -135,8 +139,8 @@ def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) 
         **quality.overall._asdict(),
         threshold=quality.threshold,
         drifts=quality.drifts,
-        users=model.engine.users,
-        links=model.engine.links,
+        users=engine.users,
+        links=engine.links,
         seconds=round(time.monotonic() - started, 3),
         settings=model.settings.of_models(),
     )

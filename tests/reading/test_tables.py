@@ -1,4 +1,4 @@
-"""Tables as people save them give the same events as a clean one, or a message that says why not."""
+"""Tables as people save them give the same events as a clean one, or a clear message."""
 
 import csv
 import gzip
@@ -102,7 +102,8 @@ def test_archives_are_read_whole_or_not_at_all(suffix, tmp_path):
     path = tmp_path / f"log.{suffix}"
     with xopen(path, "wb", threads=0) as file:
         file.write(CLEAN.encode())
-    assert Read(path.rename(path := tmp_path / "no-suffix")).events == EVENTS
+    path = path.rename(tmp_path / "no-suffix")
+    assert Read(path).events == EVENTS
     path.write_bytes(path.read_bytes()[:-5])
     with pytest.raises(TrustreamError, match="cut short or damaged"):
         Read(path)

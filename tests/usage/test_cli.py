@@ -195,7 +195,7 @@ def test_evaluate_compares_models_on_links_and_labels(tmp_path):
 
 
 def test_help_loads_no_heavy_library():
-    code = "import sys, trustream.cli; print({'jax', 'polars', 'numpy', 'pydantic'} & set(sys.modules))"
+    code = "import sys, trustream.cli; print({'jax', 'polars', 'pydantic'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

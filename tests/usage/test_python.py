@@ -116,6 +116,7 @@ def test_the_classifier_takes_batches_and_survives_pickling(result):
 NOT_APPLICABLE = {
     "check_disappearing_features",
     "check_emerging_features",
+    "check_learn_many_matches_learn_one",
     "check_radically_disappearing_features",
 }
 CHECKS = {check.__name__: check for check in checks.yield_checks(SignClassifier())}

@@ -95,7 +95,9 @@ def step(
     now = shared.now._replace(time=jnp.where(link.time > 0, link.time, shared.now.time))
     score = shared.bias + source.bias + target.bias + jnp.sum(source.row * target.row)
     x = _vector(features(ends, score, link.reverse, now))
-    p_trust = jax.nn.sigmoid(score + head.correction(shared.head.weights, x))
+    # The head never hears a lopsided source, so it has nothing to say about one.
+    is_usual = ~voice.is_lopsided(source.history.counts, shared.tracker.odds)
+    p_trust = jax.nn.sigmoid(score + is_usual * head.correction(shared.head.weights, x))
     decision = Decision(p_trust, shared.tracker.threshold)
 
     slope = factors.slope(score, link.sign)
@@ -114,7 +116,7 @@ def step(
         )
 
     streak = voice.extend(source.streak, target.tag)
-    heard = voice.is_heard(link.sign, source.history.counts, streak, shared.tracker.odds)
+    heard = (link.sign != 0) & is_usual & ~voice.is_insistent(streak)
     new_source = learn(source, target, ends.target_as_source)._replace(streak=streak)
     new_target = _where(heard, learn(target, source, ends.source_as_target), target)
     shared = Shared(

@@ -41,7 +41,8 @@ def _rate(steps: Array) -> Array:
     return jnp.maximum(0.002, 0.008 * lax.rsqrt(1 + steps.astype(jnp.float32) / 300))
 
 
-OPTIMISER = optax.adamw(_rate, b1=0.7, b2=0.99, eps=1e-5, weight_decay=0.005)
+# A large epsilon keeps the weights of features that are seldom active from wandering.
+OPTIMISER = optax.adamw(_rate, b1=0.7, b2=0.99, eps=1e-3, weight_decay=0.005)
 
 
 def new(features: int) -> Head:
@@ -56,6 +57,19 @@ def new(features: int) -> Head:
 
 def correction(weights: Weights, x: Float[Array, "*links features"]) -> Float[Array, "*links"]:
     return jax.nn.relu(x @ weights.hidden) @ weights.output + x @ weights.direct
+
+
+def gradient(
+    weights: Weights,
+    x: Float[Array, "links features"],
+    score: Float[Array, " links"],
+    sign: Float[Array, " links"],
+) -> Weights:
+    """Of the mean logistic loss. `jax.grad` yields a product that XLA runs twenty times slower."""
+    hidden = jax.nn.relu(x @ weights.hidden)
+    slopes = slope(score + correction(weights, x), sign) / len(x)
+    inward = jnp.where(hidden > 0, slopes[:, None] * weights.output, 0)
+    return Weights(x.T @ inward, slopes @ hidden, slopes @ x)
 
 
 def note(
@@ -84,9 +98,7 @@ def train(head: Head) -> Head:
         start = jnp.where(i == 0, (head.next - PERIOD) % MEMORY, older)
         examples = lax.dynamic_slice_in_dim(head.examples, start, PERIOD)
         x, score, sign = examples[:, :-2], examples[:, -2], examples[:, -1]
-        corrections, pull_back = jax.vjp(lambda weights: correction(weights, x), weights)
-        (gradient,) = pull_back(slope(score + corrections, sign) / PERIOD)
-        updates, optimiser = OPTIMISER.update(gradient, optimiser, weights)
+        updates, optimiser = OPTIMISER.update(gradient(weights, x, score, sign), optimiser, weights)
         return optax.apply_updates(weights, updates), optimiser
 
     steps = jnp.where(age < YOUTH, jnp.uint32(1 + REHEARSALS), jnp.uint32(1))

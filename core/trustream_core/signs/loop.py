@@ -1,7 +1,9 @@
 """The one compiled loop that takes either sign model through events, one after another."""
 
+import functools
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -55,20 +57,21 @@ class Answers(NamedTuple):
     dst_seen: NDArray[np.uint32]
 
 
-def build(records: NDArray[np.uint32], shared: Any, users: int = 0) -> Signs:
+def build(records: NDArray[np.uint32] | Array, shared: Any, users: int = 0) -> Signs:
     """The state that holds these records, and has room for `users` in all."""
     words = records.shape[1]
     capacity = capacity_for(max(users, len(records) // 2), 8 * words, FEWEST_USERS)
     table = np.zeros((2 * capacity, words), np.uint32)
     table[: len(records)] = records
-    return on_cpu(Signs(table, shared))
+    return on_cpu(Signs(table, jax.tree.map(np.asarray, shared)))
 
 
-def start(learner: Learner) -> Signs:
-    """The state that knows only row 0, whose records give the prior."""
-    none = np.zeros((0, packing.width(packing.layout(*learner))), np.uint32)
-    signs = build(none, learner.model.new_shared(learner.config))
-    return add_users(learner, signs, 0, np.zeros(1, np.uint32))
+@functools.partial(jax.jit, static_argnums=0)
+def prior(learner: Learner) -> Signs:
+    """What `build` takes for a new model: the records of row 0 alone, and the shared state."""
+    model, config = learner
+    nobody = packing.pack(model.new_record(config, jnp.uint32(0)))
+    return Signs(jnp.stack([nobody, nobody]), model.new_shared(config))
 
 
 def add_users(learner: Learner, signs: Signs, first: int, seeds: NDArray[np.uint32]) -> Signs:

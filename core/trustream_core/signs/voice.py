@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, UInt32
 
 LOPSIDED = 200
-"""How many times the platform's odds for a sign a source may reach, and be heard giving it."""
+"""How many times the platform's odds for a sign a source may reach, and be heard."""
 STREAK = 3
 """How many links in a row to one target are heard."""
 
@@ -25,10 +25,11 @@ def extend(streak: Streak, target: UInt32[Array, ""]) -> Streak:
     return Streak(target, length)
 
 
-def is_heard(
-    sign: Float[Array, ""], counts: Float[Array, " 2"], streak: Streak, odds: Float[Array, ""]
-) -> Bool[Array, ""]:
+def is_lopsided(counts: Float[Array, " 2"], odds: Float[Array, ""]) -> Bool[Array, ""]:
     """`counts` are the source's trust and distrust so far, and `odds` the platform's for trust."""
     trust, distrust = counts[0] + 1, (counts[1] + 1) * odds
-    is_lopsided = jnp.where(sign > 0, trust > LOPSIDED * distrust, distrust > LOPSIDED * trust)
-    return (sign != 0) & ~is_lopsided & (streak.length <= STREAK)
+    return (trust > LOPSIDED * distrust) | (distrust > LOPSIDED * trust)
+
+
+def is_insistent(streak: Streak) -> Bool[Array, ""]:
+    return streak.length > STREAK

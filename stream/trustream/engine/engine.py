@@ -194,12 +194,12 @@ class Engine:
         self._attributes = Attributes(users.drop("user").with_row_index("row", 1).filter(described))
         self._erasures = Erasures(facts["erasure_key"], state.frames["erasures"])
         self._links = links.build(arrays["pairs"] + 1, arrays["relations"], facts["links"])
-        shape = jax.eval_shape(lambda: self._learner.model.new_shared(self.settings.signs))
-        shared = jax.tree.structure(shape).unflatten(arrays[name] for name in _named(shape))
+        prior = loop.prior(self._learner).shared
+        shared = jax.tree.structure(prior).unflatten(arrays[name] for name in _named(prior))
         self._signs = loop.build(arrays["records"], shared)
 
     def _empty(self) -> State:
-        records, shared = loop.start(self._learner)
+        records, shared = loop.prior(self._learner)
         erasures = Erasures()
         return State(
             facts={"counts": {}, "links": 0, "erasure_key": erasures.key},

@@ -7,7 +7,7 @@ import msgspec
 from trustream.errors import UsageError
 from trustream.evaluate import links, profiles
 from trustream.observe.summary import Intake
-from trustream.pipeline import Progress, ahead, quiet
+from trustream.pipeline import Progress, quiet
 from trustream.settings import Settings
 from trustream.storage.logs import Logs
 
@@ -43,7 +43,7 @@ def evaluate(
 
     report = Report(Intake())
     stream = links.Stream(settings, sign_models or ["paper"])
-    for batch, rejected, skipped in ahead(logs):
+    for batch, rejected, skipped in logs:
         refused = stream.apply(batch)
         report.read.count(
             len(batch) - len(refused), skipped, [*rejected, *logs.dead_letters(refused, batch)]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from river import base
+from river.utils.dataframe import into_frame, to_native_frame, to_native_series
 
 from trustream.codec.json_events import ENCODER, decode_events
 from trustream.errors import UsageError
@@ -13,10 +14,11 @@ from trustream.model import Model
 from trustream.records import LinkEvent
 from trustream.settings import Preset, load_settings
 
+FEATURES = ("src", "dst", "ts")
 TYPES = {True: "trust", "trust": "trust", False: "distrust", -1: "distrust", "distrust": "distrust"}
 
 
-class SignClassifier(base.MiniBatchClassifier):
+class SignClassifier(base.Classifier):
     """Predicts whether a link is trust (True) or distrust (False).
 
     A sample has the features `src`, `dst` and optionally `ts`. Any others are ignored.
@@ -60,16 +62,12 @@ class SignClassifier(base.MiniBatchClassifier):
         self._model.apply(_features(X).with_columns(type=pl.Series(map(_type, y), dtype=pl.String)))
 
     def predict_proba_many(self, X: Any) -> Any:  # noqa: N803
-        import pandas as pd
-
         p_trust = self._model.predict_many(_features(X))["p_trust"].to_numpy().astype(float)
-        return pd.DataFrame({False: 1 - p_trust, True: p_trust}, getattr(X, "index", None))
+        return to_native_frame({False: 1 - p_trust, True: p_trust}, like=into_frame(X))
 
     def predict_many(self, X: Any) -> Any:  # noqa: N803
-        import pandas as pd
-
         predicted = self._model.predict_many(_features(X))["predicted"] == "trust"
-        return pd.Series(predicted.to_numpy(), getattr(X, "index", None))
+        return to_native_series(predicted.to_numpy(), name=None, like=into_frame(X))
 
     def _ask(self, x: dict[Any, Any]) -> pl.DataFrame:
         query = _event("query", x)
@@ -84,8 +82,7 @@ def _type(y: Any) -> str:
 
 def _event(type: str, x: dict[Any, Any]) -> pl.DataFrame:
     fields = [
-        value.item() if isinstance(value, np.generic) else value
-        for value in map(x.get, ("src", "dst", "ts"))
+        value.item() if isinstance(value, np.generic) else value for value in map(x.get, FEATURES)
     ]
     batch, faults, _ = decode_events([ENCODER.encode(LinkEvent(type, *fields))], [0])
     if faults:
@@ -94,5 +91,5 @@ def _event(type: str, x: dict[Any, Any]) -> pl.DataFrame:
 
 
 def _features(samples: Any) -> pl.DataFrame:
-    known = samples[[name for name in ("src", "dst", "ts") if name in samples.columns]]
-    return known if isinstance(known, pl.DataFrame) else pl.from_pandas(known)
+    frame = into_frame(samples)
+    return frame.select(name for name in FEATURES if name in frame.columns).to_polars()

@@ -1,0 +1,93 @@
+"""Accuracy of the sign models on the public streams, as Markdown tables of AUC / macro-F1.
+
+BENCHMARK_DATA=FOLDER uv run benchmarks/signs.py [--ablation]
+"""
+
+import argparse
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import jax
+import polars as pl
+
+from trustream.evaluate import links
+from trustream.evaluate.report import evaluate
+from trustream.settings import Settings
+from trustream.storage.logs import read_logs
+from trustream_core.signs import default, factors, head, threshold, voice
+
+STREAMS = ("bitcoin_alpha", "bitcoin_otc", "wiki_elections", "slashdot", "epinions")
+FEATURES = "score", "reverse", "counts", "signs", "errors", "peers", "other roles", "times"
+
+
+def without_features(group: str) -> AbstractContextManager[Any]:
+    whole = default.features
+
+    def features(*arguments: Any) -> dict[str, list[jax.Array]]:
+        groups = whole(*arguments)
+        return groups | {group: [0 * part for part in groups[group]]}
+
+    return patch.object(default, "features", features)
+
+
+ABLATIONS: dict[str, Callable[[], AbstractContextManager[Any]]] = {
+    "nothing": nullcontext,
+    "the head": lambda: patch.object(head, "correction", lambda _, x: 0 * x[..., 0]),
+    "rehearsal": lambda: patch.object(head, "REHEARSALS", 0),
+    "learned factors": lambda: patch.object(factors, "descend", lambda row, *_: row),
+    "adaptive steps": lambda: patch.multiple(default, ENERGY_KEPT=0, ENERGY_FLOOR=9),
+    "the tracked threshold (0.5)": lambda: patch.object(
+        threshold, "best_cut", lambda *_: jax.numpy.int32(threshold.BINS // 2)
+    ),
+    "the limit on one voice": lambda: patch.multiple(voice, LOPSIDED=1e30, STREAK=2**30),
+    **{f"features: {group}": partial(without_features, group) for group in FEATURES},
+}
+
+
+def cell(comparison: links.Comparison, model: str) -> str:
+    figures = comparison.models[model]
+    return f"{figures['auc'].mean:.3f} / {figures['macro_f1'].mean:.3f}"
+
+
+def print_row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def accuracy(logs: list[Path]) -> None:
+    reports = [evaluate(read_logs([log]), Settings(), splits=5) for log in logs]
+    for protocol in ("stream", "held_out"):
+        for model in links.MODELS:
+            print_row(f"{protocol}, {model}", *(cell(getattr(r, protocol), model) for r in reports))
+    errors = (report.stream.models["default"]["calibration_error"].mean for report in reports)
+    print_row("calibration error, default", *(f"{error:.3f}" for error in errors))
+
+
+def ablation(logs: list[Path]) -> None:
+    batches = [pl.concat(chunk.batch for chunk in read_logs([log])) for log in logs]
+    for name, removed in ABLATIONS.items():
+        jax.clear_caches()
+        cells = []
+        with removed():
+            for batch in batches:
+                stream = links.Stream(Settings(), ["default"])
+                stream.apply(batch)
+                cells.append(cell(stream.comparison(), "default"))
+        print_row(f"without {name}", *cells)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--ablation", action="store_true", help="take out one part at a time")
+    table = ablation if parser.parse_args().ablation else accuracy
+    print_row("", *STREAMS)
+    print_row(*["---"] * (1 + len(STREAMS)))
+    table([Path(os.environ["BENCHMARK_DATA"], "signs", f"{name}.jsonl.gz") for name in STREAMS])
+
+
+if __name__ == "__main__":
+    main()
