@@ -51,3 +51,10 @@ def test_without_the_journal_replay_the_audit_fails(service):
     kill_at_each(service, ["committed"], sabotage="replay")
     with pytest.raises(AssertionError, match="a seq is repeated"):
         service.audit()
+
+
+def test_a_score_that_is_not_a_number_is_never_committed(service):
+    service.send_links()
+    assert "not a number" in service.start(sabotage="scores").refusal()
+    service.start()
+    service.audit()

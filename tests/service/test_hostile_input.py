@@ -81,6 +81,7 @@ def test_an_event_without_a_time_has_its_records_time_in_every_copy(deploy):
     assert json.loads(prediction)["ts"] == json.loads(recorded)["ts"] == stamp / 1000
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
 def test_a_flood_of_new_ids_and_a_forgotten_hub_under_a_memory_cap(deploy):
     service, cap, flood = deploy(partitions=1), 100_000, 300_000

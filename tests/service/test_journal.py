@@ -16,8 +16,8 @@ def batch_of(*events):
 
 
 def test_a_step_gives_back_its_batch_from_records_that_a_broker_takes():
-    user = {"type": "user", "user": "安", "labels": [], "text": "x" * 200_000, "vector": [0.1]}
-    batch = batch_of(*[user] * 12, {"type": "forget", "user": 7, "ts": 1.5, "id": "e"})
+    user = {"type": "user", "user": "安", "labels": [], "text": "x" * 100_000, "vector": [0.1]}
+    batch = batch_of(*[user] * 24, {"type": "forget", "user": 7, "ts": 1.5, "id": "e"})
     values = [value for _, value in pieces(Step.of(CURSOR, batch, 0))]
     assert len(values) == 3
     assert max(map(len, values)) < MAX_MESSAGE_BYTES

@@ -35,6 +35,7 @@ def test_followers_that_missed_the_truncated_journal_load_a_snapshot(service):
         learn_until_truncated(service)
     sleeper.signal(signal.SIGCONT)
     sleeper.wait_for("snapshot_loads_total", 2)
+    assert "lacks the earliest" in service.command("record", f"--out={service.folder}/log").stderr
     stray = service.start(f"--state={service.folder / 'elsewhere'}")
     newcomer = service.start().ready()
     assert "Give every process the same --state" in stray.refusal()

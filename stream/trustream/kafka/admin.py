@@ -1,9 +1,10 @@
 """Questions to the brokers about topics, offsets and groups."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
+    Consumer,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -82,15 +83,16 @@ class Admin:
     @translated()
     def input_offsets(self) -> Offsets:
         """How far the learner has committed. A partition that it has not read is at its start."""
-        group, offsets = self.cluster.input_group, self.starts(self.cluster.inputs)
-        places = [TopicPartition(place.topic, place.partition) for place in partitions(offsets)]
-        asked = self.client.list_consumer_group_offsets(
-            [ConsumerGroupTopicPartitions(group, places)], request_timeout=DEADLINE
-        )
-        for place in asked[group].result().topic_partitions:
+        offsets = self.starts(self.cluster.inputs)
+        for place in self._group.committed(partitions(offsets), DEADLINE):
             if place.offset >= 0:
                 offsets[place.topic][place.partition] = place.offset
         return offsets
+
+    @cached_property
+    def _group(self) -> Consumer:
+        """Asked for a group's offsets as a broker restarts, the admin client hangs or crashes."""
+        return self.cluster.consumer({"isolation.level": "read_uncommitted"})
 
     @translated()
     def _offsets(self, topics: list[str], which: OffsetSpec, committed: bool = True) -> Offsets:

@@ -69,7 +69,7 @@ class LearnerMetrics(ReplicaMetrics):
         self._auc = self._gauge("window_auc", "AUC of recent predictions")
         self._macro_f1 = self._gauge("window_macro_f1", "Macro-F1 of recent predictions")
         self._drifts = self._counter("drift", "Times that the predictions got clearly worse")
-        self._drifts_counted = 0
+        self.quality, self._drifts_counted = Quality(), 0
         self.latency = Latency()
         self.registry.register(self.latency)
 
@@ -78,7 +78,8 @@ class LearnerMetrics(ReplicaMetrics):
             if count:
                 counter.inc(count)
 
-    def show_quality(self, quality: Quality) -> None:
+    def show_quality(self) -> None:
+        quality = self.quality
         self._threshold.set(or_nan(quality.threshold))
         self._auc.set(or_nan(quality.window_auc))
         self._macro_f1.set(or_nan(quality.window_macro_f1))

@@ -1,23 +1,17 @@
 """The learner: it follows the journal until it is elected, and then writes it."""
 
 import logging
-import time
 from contextlib import closing
 
-import numpy as np
 from msgspec.structs import replace
 
 from trustream.codec.json_events import decode_events
-from trustream.codec.results import encode_predictions
 from trustream.engine.engine import SEMANTICS
-from trustream.errors import TrustreamError
-from trustream.kafka.admin import Admin, Layout, distance
+from trustream.kafka.admin import Admin, Layout
 from trustream.kafka.cluster import Cluster, process_name
 from trustream.kafka.election import Election
-from trustream.kafka.journal import Claim, Epoch, Step
+from trustream.kafka.journal import Claim, Epoch
 from trustream.kafka.outbox import Outbox
-from trustream.kafka.reader import Polled, Reader
-from trustream.kafka.sending import Records
 from trustream.kafka.topics import ensure_topics
 from trustream.observe.metrics import LearnerMetrics
 from trustream.observe.quality import Quality
@@ -26,8 +20,9 @@ from trustream.service.archive import Archive
 from trustream.service.genesis import begin_history, check_import, first_engine
 from trustream.service.history import check_journal
 from trustream.service.plan import Plan, shelf_of
-from trustream.service.pulse import CHECK_SECONDS, Every, Pulse
-from trustream.service.replica import Committed, Replica, checksum, with_settings
+from trustream.service.pulse import Pulse
+from trustream.service.replica import Committed, Replica, with_settings
+from trustream.service.term import Term
 
 REHEARSAL = [b'{"type":"trust","src":"\\u0000a","dst":"\\u0000b"}']
 
@@ -45,7 +40,6 @@ class Learner:
             self._admin, shelf_of(self._config, "snapshot"), self.metrics, pulse
         )
         self._archive = Archive(self._admin, self._config, self.metrics)
-        self._quality = Quality()
         self._wrote_last = False
 
     def run(self) -> None:
@@ -66,8 +60,9 @@ class Learner:
             outputs = [self._cluster.journal, self._cluster.predictions, self._cluster.dead_letters]
             try:
                 with closing(Outbox(self._cluster, "learner", outputs)) as outbox:
+                    term = Term(self._admin, outbox, self._replica, self._archive, self.metrics)
                     while election.is_won():
-                        self._lead(election, outbox, *self._take_over(outbox))
+                        term.serve(*self._take_over(outbox), election, self._pulse)
             finally:
                 self.metrics.stand_by()
 
@@ -85,8 +80,10 @@ class Learner:
         """Earlier leaders are fenced. Apply all that they committed, and open an epoch."""
         claimed = outbox.commit(entry=Claim(process_name()))
         self._replica.catch_up(claimed)
-        layout, plan = self._layout(), self._plan
+        layout = self._admin.layout([*self._cluster.inputs, self._cluster.journal])
+        plan = self._plan
         model = self._replica.model or begin_history(plan, self._admin, layout, claimed)
+        check_import(plan, model.stamp)
         check_journal(model.stamp.cursor, self._cluster.journal, layout)
         offsets = inputs.resume_at(self._admin, model.stamp.cursor, layout, plan.skip_lost_input)
         cursor = model.stamp.cursor.next(topic_ids=layout.ids, inputs=offsets)
@@ -99,72 +96,3 @@ class Learner:
         self._archive.note_change()
         logger.info("Leading, from prediction %d.", engine.counts.predictions)
         return model, layout
-
-    def _lead(self, election: Election, outbox: Outbox, model: Committed, layout: Layout) -> None:
-        """Returns when the office is lost, or the topics are no longer as in `layout`."""
-        check = Every(CHECK_SECONDS)
-        with closing(Reader(self._cluster, model.stamp.cursor.inputs)) as reader:
-            self.metrics.leader.set(1)
-            self._pulse.ready = True
-            while election.is_won():
-                self._pulse.beat()
-                polled = reader.read()
-                moved, checking = reader.offsets != model.stamp.cursor.inputs, check.is_due()
-                # A reader does not notice that its topic was recreated, and goes on in the new one.
-                if (moved or checking) and self._layout() != layout:
-                    return
-                if moved:
-                    self._archive.note_change()
-                snapshotting = self._archive.is_due()
-                # Even an empty step gives the snapshot a number of its own.
-                if moved or snapshotting:
-                    self._learn(model, polled, reader, outbox)
-                if snapshotting:
-                    self._archive.start(model)
-                if checking:
-                    self._report(reader)
-
-    def _learn(self, model: Committed, polled: Polled, reader: Reader, outbox: Outbox) -> None:
-        """Apply one batch and publish all of its effects, or none."""
-        batch, faults, _ = inputs.decode(polled)
-        # The engine is about to be ahead of the journal. Unless we get to the end, it is reloaded.
-        self._replica.discard()
-        predictions, refused = model.engine.apply(batch)
-        if not np.isfinite(predictions["p_trust"].to_numpy()).all():
-            raise TrustreamError(
-                "the model gave a score that is not a number, so its batch was not committed."
-                " Restart to go on from the last commit. If it happens again, lower signs.rate."
-            )
-        faults = sorted(faults + refused)
-        cursor = model.stamp.cursor.next(inputs=reader.offsets)
-        letters = inputs.dead_letters(polled, faults)
-        outputs = [
-            Records(
-                self._cluster.predictions,
-                predictions["src"].to_list(),
-                encode_predictions(predictions),
-            ),
-            Records(self._cluster.dead_letters, [None] * len(letters), letters),
-        ]
-        model.offset = outbox.commit(outputs, Step.of(cursor, batch, checksum(predictions)), reader)
-        model.stamp = replace(model.stamp, cursor=cursor)
-        self._replica.model = model
-
-        self.metrics.latency.observe(time.time() - polled.times)
-        applied = ~np.isin(batch["place"].to_numpy(), [fault.place for fault in refused])
-        self.metrics.count_events(batch["kind"].to_numpy()[applied])
-        for fault in faults:
-            self.metrics.dead_letters.labels(fault.reason).inc()
-        self._quality.update(predictions)
-
-    def _report(self, reader: Reader) -> None:
-        topics = self._cluster.inputs
-        ends = self._admin.ends(topics)
-        self.metrics.lag.set(distance(reader.offsets, ends))
-        self.metrics.blocked.set(distance(ends, self._admin.ends(topics, committed=False)))
-        self.metrics.journal_lag.set(0)
-        self.metrics.show_quality(self._quality)
-        self._replica.show_size()
-
-    def _layout(self) -> Layout:
-        return self._admin.layout([*self._cluster.inputs, self._cluster.journal])

@@ -46,7 +46,6 @@ class ProfileWriter:
 
     def rebase(self, snapshot: int, users: pl.Series) -> None:
         """From now on, profiles come from this snapshot. Whoever is not in it was forgotten."""
-        self.catch_up()
         self.forgotten = {user: at for user, at in self.forgotten.items() if at > snapshot}
         self._erase(~among(users))
 

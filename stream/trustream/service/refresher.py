@@ -13,6 +13,7 @@ from trustream.kafka.cluster import Cluster
 from trustream.kafka.election import Election
 from trustream.kafka.journal import JournalReader
 from trustream.kafka.outbox import Outbox
+from trustream.kafka.reader import IDLE_SECONDS
 from trustream.kafka.topics import ensure_topics
 from trustream.observe.metrics import RefreshMetrics, or_nan
 from trustream.refresh import Refresh, fingerprint, refresh
@@ -20,7 +21,7 @@ from trustream.service.history import adopted, newest_snapshot
 from trustream.service.plan import Plan, shelf_of
 from trustream.service.profile_writer import ProfileWriter
 from trustream.service.published import among
-from trustream.service.pulse import CHECK_SECONDS, Every, Pulse
+from trustream.service.pulse import CHECK_SECONDS, RETRY_SECONDS, Every, Pulse
 from trustream.service.refresh_store import RefreshStore
 from trustream.settings import Settings
 from trustream.storage.snapshots import DamagedStateError
@@ -47,8 +48,9 @@ class Refresher:
     def _stand_for_office(self) -> None:
         cluster, check = self._cluster, Every(CHECK_SECONDS)
         ensure_topics(self._admin, self._config.partitions)
+        self._await_snapshot()
         with closing(Election(cluster, "refresher", self._config.session_timeout)) as election:
-            while not (election.is_won(0.1) and self._snapshots.numbers()):
+            while not election.is_won(IDLE_SECONDS):
                 self._pulse.beat()
                 if check.is_due():
                     self._pulse.ready = bool(self._admin.layout([cluster.journal]))
@@ -57,6 +59,16 @@ class Refresher:
                     self._take_over(election, outbox)
             finally:
                 self.metrics.stand_by()
+
+    def _await_snapshot(self) -> None:
+        """One that was given the wrong folder must not take the office from one that was not."""
+        reminder = Every(30)
+        reminder.restart()
+        while not self._snapshots.numbers():
+            self._pulse.beat()
+            if reminder.is_due():
+                logger.warning("There is no snapshot in --state yet. Is it the learner's?")
+            time.sleep(RETRY_SECONDS)
 
     def _take_over(self, election: Election, outbox: Outbox) -> None:
         """Erase whoever was forgotten while no refresher was watching, and lead."""
@@ -93,8 +105,10 @@ class Refresher:
                 return
             if training or time.monotonic() < due:
                 continue
-            if (begun := self._newest_contents()) != settled:
-                number, view, settings = self._newest_view()
+            label = self._snapshots.newest_label()
+            if label and _contents(label.facts) != settled:
+                number, view, facts = self._newest_view()
+                begun, settings = _contents(facts), adopted(facts["settings"])
                 _rebase(writer, store, number, view)
                 training = self._trainer.submit(self._train, view, settings, store.current)
                 del view
@@ -155,17 +169,17 @@ class Refresher:
             if written:
                 logger.info("Refresh %d: %d profiles changed.", current.number, written)
 
-    def _newest_contents(self) -> Any:
-        """Equal for two snapshots between which nothing was applied."""
-        label = self._snapshots.newest_label()
-        return label and (label.facts["counts"]["events"], label.facts["settings"])
-
-    def _newest_view(self) -> tuple[int, GraphView, Settings]:
+    def _newest_view(self) -> tuple[int, GraphView, dict[str, Any]]:
         found = newest_snapshot(self._snapshots, self._admin)
         if not found:
             raise DamagedStateError("the snapshots in --state have vanished. Restore them.")
         number, state, _ = found
-        return number, GraphView.of(state), adopted(state.facts["settings"])
+        return number, GraphView.of(state), state.facts
+
+
+def _contents(facts: dict[str, Any]) -> Any:
+    """Equal for two snapshots between which nothing was applied."""
+    return facts["counts"]["events"], facts["settings"]
 
 
 def _rebase(writer: ProfileWriter, store: RefreshStore, snapshot: int, view: GraphView) -> None:

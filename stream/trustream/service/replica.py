@@ -2,7 +2,7 @@
 
 import logging
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -48,16 +48,23 @@ class Replica:
     def catch_up(self, offset: int | None = None) -> None:
         """Apply the journal up to `offset`, or up to its present end."""
         target = self._end() if offset is None else offset
-        with closing(self.follow()) as progress:
+        with closing(self.follow(on_duty=False)) as progress:
             next(reached for reached in progress if reached >= target)
 
-    def follow(self) -> Generator[int, None, None]:
-        """Apply entries as they come. Yields the offset reached, several times a second."""
+    def follow(self, *, on_duty: bool = True) -> Generator[int, None, None]:
+        """Apply entries as they come. Yields the offset reached, several times a second.
+
+        `on_duty` says that the process is ready whenever it keeps up.
+        """
         if not self.model:
             self._load()
         while True:
             try:
-                yield from self._read()
+                with closing(self._read()) as progress:
+                    for offset, keeps_up in progress:
+                        if on_duty:
+                            self._pulse.ready = keeps_up
+                        yield offset
             except (HistoryGapError, OffsetGoneError):
                 had_snapshot = self.model is not None
                 self._check()
@@ -73,27 +80,27 @@ class Replica:
             self._metrics.users.set(self.model.engine.users)
             self._metrics.links.set(self.model.engine.links)
 
-    def _read(self) -> Iterator[int]:
+    def _read(self) -> Generator[tuple[int, bool], None, None]:
         """Returns once a snapshot has replaced the model."""
         topic, check = self._topic, Every(CHECK_SECONDS)
         start = self.model.offset if self.model else self._admin.starts([topic])[topic][0]
         if start > self._admin.ends([topic], committed=False)[topic][0]:
             raise HistoryGapError
         with closing(JournalReader(self._admin.cluster, start)) as journal:
-            end = self._check()
+            keeps_up, end = False, self._check()
             while True:
                 self._pulse.beat()
                 if check.is_due():
-                    # Ready means no further behind than the time between two checks.
-                    self._pulse.ready, end = journal.offset >= end, self._check()
+                    # Keeping up is being no further behind than the time between two checks.
+                    keeps_up, end = journal.offset >= end, self._check()
                     self._metrics.journal_lag.set(max(end - journal.offset, 0))
                     self.show_size()
                     if self._diverged_at is not None and self._load(after=self._diverged_at - 1):
                         return
                 for entry, offset in journal.read():
                     self._apply(entry, offset)
-                self._pulse.ready |= journal.offset >= end
-                yield journal.offset
+                keeps_up |= journal.offset >= end
+                yield journal.offset, keeps_up
 
     def _apply(self, entry: Entry, offset: int) -> None:
         if isinstance(entry, Claim):

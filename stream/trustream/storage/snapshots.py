@@ -60,7 +60,12 @@ class Shelf:
 
     def numbers(self) -> list[int]:
         """Those of the complete states, newest first."""
-        return [n for n in self.begun() if self._exists(self._path(n, MANIFEST))]
+        while True:
+            begun = self.begun()
+            complete = [n for n in begun if self._exists(self._path(n, MANIFEST))]
+            # A running service may have replaced all that were listed.
+            if complete or self.begun() == begun:
+                return complete
 
     def begun(self) -> list[int]:
         """The numbers of all states, the half-written included, newest first."""

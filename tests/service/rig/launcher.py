@@ -3,6 +3,7 @@
 The folder of these files is in TRAPS. SABOTAGE takes a safeguard out, to show that tests notice.
 """
 
+import math
 import os
 import signal
 import time
@@ -109,13 +110,21 @@ def _(refresh, *arguments):
 
 cluster.Producer = TrappedProducer
 profile_writer.CHUNK = 50
-if SABOTAGE in ("replay", "checksum"):
+if SABOTAGE in ("replay", "checksum", "scores"):
     from trustream.service import replica
 
     if SABOTAGE == "replay":
         replica.Replica._replay = lambda *_: None
-    else:
+    elif SABOTAGE == "checksum":
         replica.checksum = lambda _: -1
+    else:
+
+        @wrap(replica.Engine, "apply")
+        def _(apply, *arguments):
+            applied = apply(*arguments)
+            spoiled = applied.predictions.with_columns(p_trust=math.nan)
+            return applied._replace(predictions=spoiled)
+
 
 if __name__ == "__main__":
     main()

@@ -1,0 +1,105 @@
+"""A leader's time in office: batch after batch, each one committed whole."""
+
+import time
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+
+from trustream.codec.batch import Fault
+from trustream.codec.results import encode_predictions
+from trustream.errors import TrustreamError
+from trustream.kafka.admin import Admin, Layout, distance
+from trustream.kafka.election import Election
+from trustream.kafka.journal import Step
+from trustream.kafka.outbox import Outbox
+from trustream.kafka.reader import Polled, Reader
+from trustream.kafka.sending import Records
+from trustream.observe.metrics import LearnerMetrics
+from trustream.service import inputs
+from trustream.service.archive import Archive
+from trustream.service.pulse import CHECK_SECONDS, Every, Pulse
+from trustream.service.replica import Committed, Replica, checksum
+
+
+@dataclass(frozen=True)
+class Term:
+    admin: Admin
+    outbox: Outbox
+    replica: Replica
+    archive: Archive
+    metrics: LearnerMetrics
+
+    def serve(self, model: Committed, layout: Layout, election: Election, pulse: Pulse) -> None:
+        """Returns when the office is lost, or the topics are no longer as in `layout`."""
+        check = Every(CHECK_SECONDS)
+        with closing(Reader(self.admin.cluster, model.stamp.cursor.inputs)) as reader:
+            self.metrics.leader.set(1)
+            pulse.ready = True
+            while election.is_won():
+                pulse.beat()
+                polled = reader.read()
+                moved, checking = reader.offsets != model.stamp.cursor.inputs, check.is_due()
+                # A reader does not notice that its topic was recreated, and goes on in the new one.
+                if (moved or checking) and self.admin.layout(list(layout.ids)) != layout:
+                    return
+                if moved:
+                    self.archive.note_change()
+                snapshotting = self.archive.is_due()
+                # Even an empty step gives the snapshot a number of its own.
+                if moved or snapshotting:
+                    self._learn(model, polled, reader)
+                if snapshotting:
+                    self.archive.start(model)
+                if checking:
+                    self._report(reader)
+
+    def _learn(self, model: Committed, polled: Polled, reader: Reader) -> None:
+        """Apply one batch and publish all of its effects, or none."""
+        cluster = self.admin.cluster
+        batch, invalid, _ = inputs.decode(polled)
+        # The engine is about to be ahead of the journal. Unless we get to the end, it is reloaded.
+        self.replica.discard()
+        predictions, refused = model.engine.apply(batch)
+        _check_finite(predictions)
+        faults = sorted(invalid + refused)
+        keys, letters = predictions["src"].to_list(), inputs.dead_letters(polled, faults)
+        outputs = [
+            Records(cluster.predictions, keys, encode_predictions(predictions)),
+            Records(cluster.dead_letters, [None] * len(letters), letters),
+        ]
+        cursor = model.stamp.cursor.next(inputs=reader.offsets)
+        step = Step.of(cursor, batch, checksum(predictions))
+        model.offset = self.outbox.commit(outputs, step, reader)
+        model.stamp = replace(model.stamp, cursor=cursor)
+        self.replica.model = model
+        self._count(polled, batch, predictions, faults)
+
+    def _count(
+        self, polled: Polled, batch: pl.DataFrame, predictions: pl.DataFrame, faults: list[Fault]
+    ) -> None:
+        self.metrics.latency.observe(time.time() - polled.times)
+        refused = np.isin(batch["place"].to_numpy(), np.array([f.place for f in faults], np.uint64))
+        self.metrics.count_events(batch["kind"].to_numpy()[~refused])
+        for fault in faults:
+            self.metrics.dead_letters.labels(fault.reason).inc()
+        self.metrics.quality.update(predictions)
+
+    def _report(self, reader: Reader) -> None:
+        topics = self.admin.cluster.inputs
+        ends = self.admin.ends(topics)
+        self.metrics.lag.set(distance(reader.offsets, ends))
+        self.metrics.blocked.set(distance(ends, self.admin.ends(topics, committed=False)))
+        self.metrics.journal_lag.set(0)
+        self.metrics.show_quality()
+        self.replica.show_size()
+
+
+def _check_finite(predictions: pl.DataFrame) -> None:
+    if not all(predictions[name].is_finite().all() for name in ("p_trust", "threshold")):
+        raise TrustreamError(
+            "the model gave a score that is not a number, so its batch was not committed."
+            " Restart to go on from the last commit. If it happens again, lower signs.rate."
+        )
