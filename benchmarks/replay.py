@@ -84,7 +84,7 @@ def measure(command: list[str], folder: Path) -> tuple[float, float]:
     """Seconds, and the peak memory in MB."""
     # A child's peak starts at its parent's, so a small process stands between the two.
     report = "import resource; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    go = "import subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)"
+    go = "import subprocess, sys; subprocess.check_output(sys.argv[1:])"
     start = time.perf_counter()
     peak = subprocess.check_output(
         [sys.executable, "-S", "-c", f"{go}; {report}", *command], cwd=folder

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -23,10 +23,11 @@ OPTIONS = {
     "xla_cpu_multi_thread_eigen": False,
 }
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+State = TypeVar("State")
+Result = TypeVar("Result")
 
 
-def kernel(*, static: int = 0) -> Callable[[Function], Function]:
+def kernel(*, static: int = 0) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
     """Jit a loop whose first arguments are `static` settings, then the state that it updates.
 
     XLA's CPU runtime dispatches each operation of a loop body by itself, which takes longer than
@@ -34,7 +35,7 @@ def kernel(*, static: int = 0) -> Callable[[Function], Function]:
     flag with the same effect, but it is process-wide and too late once JAX has started.
     """
 
-    def decorate(loop: Function) -> Function:
+    def decorate(loop: Callable[..., Result]) -> Callable[..., Result]:
         @functools.partial(jax.jit, static_argnums=range(static))
         def inner(*arguments: Any) -> Any:
             # Left in force, the mark would keep each nested call from being fused.
@@ -46,10 +47,9 @@ def kernel(*, static: int = 0) -> Callable[[Function], Function]:
             with set_xla_metadata(**SMALL_CALL):
                 return inner(*arguments)
 
-        jitted = jax.jit(
+        return jax.jit(
             outer, static_argnums=range(static), donate_argnums=static, compiler_options=OPTIONS
         )
-        return cast(Function, jitted)
 
     return decorate
 
@@ -71,9 +71,19 @@ def blocks(columns: NDArray[Any]) -> Iterator[tuple[NDArray[Any], np.uint32]]:
         yield block, np.uint32(count)
 
 
-def joined(outputs: list[Array], count: int, columns: int) -> NDArray[np.uint32]:
-    """The real events of a kernel's output blocks. Waits for the kernel."""
-    return np.concatenate([np.empty((0, columns), np.uint32), *outputs])[:count]
+def in_blocks(
+    loop: Callable[..., tuple[State, Array]],
+    state: State,
+    events: NDArray[np.uint32],
+    answers: int,
+    *constants: Any,
+) -> tuple[State, NDArray[np.uint32]]:
+    """Run a kernel over any number of events. Returns the state, and [answers, events] words."""
+    outputs: list[Any] = [np.empty((0, answers), np.uint32)]
+    for block, count in blocks(events):
+        state, output = loop(state, block, count, *constants)
+        outputs.append(output)
+    return state, np.concatenate(outputs)[: len(events)].T
 
 
 def read(table: Shaped[Array, "rows *row"], at: UInt32[Array, ""]) -> Shaped[Array, "*row"]:

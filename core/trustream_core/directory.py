@@ -12,8 +12,7 @@ from trustream_core import table
 from trustream_core.compiled import (
     BLOCK,
     after_touching,
-    blocks,
-    joined,
+    in_blocks,
     kernel,
     on_cpu,
     read,
@@ -64,11 +63,7 @@ def resolve(
         retired = int(directory.rows) - len(live)
         directory = directory._replace(slots=table.build(MASK, live, retired + room))
     events = np.column_stack([kinds, _nonzero(src_keys), _nonzero(dst_keys)])
-    outputs = []
-    for block, count in blocks(events):
-        directory, output = _resolve(directory, block, count, np.uint32(max_users))
-        outputs.append(output)
-    src, dst, refused = joined(outputs, len(events), 3).T
+    directory, (src, dst, refused) = in_blocks(_resolve, directory, events, 3, np.uint32(max_users))
     return directory, Found(src, dst, refused != 0)
 
 

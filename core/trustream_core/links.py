@@ -16,8 +16,7 @@ from trustream_core import table
 from trustream_core.compiled import (
     BLOCK,
     after_touching,
-    blocks,
-    joined,
+    in_blocks,
     kernel,
     on_cpu,
     read,
@@ -68,7 +67,7 @@ class Before(NamedTuple):
 
 def build(rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int) -> Links:
     """The table that `export` describes. `pairs` is what counts towards the cap."""
-    slots = table.build(MASK, rows << RELATION_BITS | relations, 0)
+    slots = table.build(MASK, (rows << RELATION_BITS | relations).astype(np.uint32), 0)
     return Links(slots, *on_cpu((np.uint32(len(rows)), np.uint32(pairs))))
 
 
@@ -77,7 +76,7 @@ def export(links: Links) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
     entries = _standing(links)
     packed = entries[:, 0].astype(np.uint64) << 32 | entries[:, 1]
     entries = entries[np.argsort(packed & np.uint64(MASK[0] << 32 | MASK[1]))]
-    return entries >> RELATION_BITS, (entries & RELATIONS).astype(np.uint8)
+    return entries >> np.uint32(RELATION_BITS), (entries & RELATIONS).astype(np.uint8)
 
 
 def apply(
@@ -93,11 +92,8 @@ def apply(
         # Without the spare room, steady churn near the limit would rebuild for every batch.
         slots = table.build(MASK, entries, len(kinds) + len(entries) // 8)
         links = links._replace(slots=slots, used=on_cpu(np.uint32(len(entries))))
-    outputs = []
-    for block, count in blocks(np.column_stack([kinds, src, dst])):
-        links, output = _apply(links, block, count, np.uint32(max_pairs))
-        outputs.append(output)
-    forward, backward, refused = joined(outputs, len(kinds), 3).T
+    events = np.column_stack([kinds, src, dst])
+    links, (forward, backward, refused) = in_blocks(_apply, links, events, 3, np.uint32(max_pairs))
     return links, Before(forward, backward, refused != 0)
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -125,10 +126,16 @@ def test_a_forgotten_user_starts_afresh_only_with_a_later_event():
 
 @pytest.mark.parametrize("time", [-5, 0, 1e300, 4e10])
 def test_one_absurd_time_does_not_spoil_later_events(time):
-    links = Community(300).links(6000)
-    odd = links.with_columns(ts=links["ts"].scatter(1000, time))
-    clean, spoiled = (engine().apply(batch(each)).predictions["p_trust"] for each in (links, odd))
-    assert (clean - spoiled).abs()[1001:].mean() < 0.002
+    """In this stream, only the pause before a link tells its sign."""
+    pauses = np.random.default_rng(0).choice([1, 100_000], 6000)
+    times = (1e9 + np.cumsum(pauses)).tolist()
+    times[1000] = time
+    stream = [
+        link("trust" if pause > 1 else "distrust", f"u{n}", "shop", ts=ts)
+        for n, (pause, ts) in enumerate(zip(pauses, times, strict=True))
+    ]
+    later = engine().apply(batch(stream)).predictions[1002:]
+    assert (later["predicted"] == later["actual"]).mean() > 0.99
 
 
 def test_events_over_a_cap_are_refused_and_a_forget_makes_room():

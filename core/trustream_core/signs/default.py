@@ -26,7 +26,6 @@ READS_BOTH_ROLES = True
 
 START_NORM, START_SPREAD = 1.0, 0.5
 START_BIAS = 1.0
-BIAS_RATE = 0.005
 # AdaGrad, but with a sum that leaks, so that even a hub's steps never shrink to nothing.
 ENERGY_FLOOR, ENERGY_KEPT = 0.3, 0.97
 GAIN = 1.5
@@ -120,7 +119,7 @@ def step(
     new_source = learn(source, target, ends.target_as_source)._replace(streak=streak)
     new_target = _where(heard, learn(target, source, ends.source_as_target), target)
     shared = Shared(
-        shared.bias - BIAS_RATE * slope * heard,
+        shared.bias - _bias_rate(shared) * slope * heard,
         _where(heard, Moment(now.time, now.tick + 1), shared.now),
         head.note(shared.head, x, score, link.sign, heard),
         threshold.note(shared.tracker, p_trust, link.sign > 0, heard),
@@ -140,6 +139,12 @@ def is_due(shared: Shared) -> Bool[Array, ""]:
 def review(config: SignConfig, shared: Shared) -> Shared:
     tracker = threshold.move(config, shared.tracker, head.PERIOD)
     return shared._replace(head=head.train(shared.head), tracker=tracker)
+
+
+def _bias_rate(shared: Shared) -> Float[Array, ""]:
+    """Quick at first, or the first users' biases would take up a wrong prior for good."""
+    links = (shared.head.age + shared.head.untrained).astype(jnp.float32)
+    return jnp.maximum(0.005, 8 / (links + 32))
 
 
 def _vector(groups: dict[str, list[Array]]) -> Float[Array, " features"]:

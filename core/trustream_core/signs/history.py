@@ -25,9 +25,8 @@ class History(NamedTuple):
 
 
 def empty() -> History:
-    shapes = (2,), RATES.shape, (2, TRAITS)
-    never = Moment(jnp.uint32(0), jnp.uint32(0))
-    return History(*(jnp.zeros(shape, jnp.float32) for shape in shapes), never)
+    counts, averages, peers = (jnp.zeros(n, jnp.float32) for n in (2, len(RATES), (2, TRAITS)))
+    return History(counts, averages, peers, Moment(jnp.uint32(0), jnp.uint32(0)))
 
 
 def add(

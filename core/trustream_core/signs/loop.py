@@ -1,6 +1,6 @@
 """The one compiled loop that takes either sign model through events, one after another."""
 
-import functools
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +14,7 @@ from trustream_core.compiled import (
     BLOCK,
     after_touching,
     blocks,
-    joined,
+    in_blocks,
     kernel,
     on_cpu,
     read,
@@ -63,10 +63,10 @@ def build(records: NDArray[np.uint32] | Array, shared: Any, users: int = 0) -> S
     capacity = capacity_for(max(users, len(records) // 2), 8 * words, FEWEST_USERS)
     table = np.zeros((2 * capacity, words), np.uint32)
     table[: len(records)] = records
-    return on_cpu(Signs(table, jax.tree.map(np.asarray, shared)))
+    return Signs(*on_cpu((table, jax.tree.map(np.asarray, shared))))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0)
 def prior(learner: Learner) -> Signs:
     """What `build` takes for a new model: the records of row 0 alone, and the shared state."""
     model, config = learner
@@ -88,11 +88,9 @@ def add_users(learner: Learner, signs: Signs, first: int, seeds: NDArray[np.uint
 def run(learner: Learner, signs: Signs, events: Events) -> tuple[Signs, Answers]:
     """Answer each event with all earlier ones learned. Consumes `signs`."""
     columns = np.stack(events, axis=1, dtype=np.uint32, casting="unsafe")
-    outputs = []
-    for block, count in blocks(columns):
-        signs, output = _run(learner, signs, block, count)
-        outputs.append(output)
-    p_trust, threshold, src_seen, dst_seen = joined(outputs, len(columns), 4).T
+    signs, (p_trust, threshold, src_seen, dst_seen) = in_blocks(
+        partial(_run, learner), signs, columns, 4
+    )
     return signs, Answers(p_trust.view(np.float32), threshold.view(np.float32), src_seen, dst_seen)
 
 

@@ -34,4 +34,4 @@ def unpack(layout: Any, words: Words) -> Any:
         bits = words[start : start + shape.size].reshape(shape.shape)
         fields.append(lax.bitcast_convert_type(bits, shape.dtype))
         start += shape.size
-    return tree.unflatten(fields)
+    return jax.tree.unflatten(tree, fields)

@@ -92,7 +92,9 @@ class ReadingOptions:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Offer each field of a dataclass parameter as an option, which typer does not do itself."""
     parameters = inspect.signature(command).parameters
-    groups = {name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in parameters.items() if is_dataclass(p.annotation)
+    }
     members = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @functools.wraps(command)

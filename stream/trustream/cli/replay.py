@@ -67,6 +67,7 @@ def demo(
     from trustream.cli.display import print_table
     from trustream.cli.lookups import print_profile
     from trustream.demo import write_log
+    from trustream.refresh import profile_records
 
     log = write_log(out / "events.jsonl", seed)
     result = _replay([log], out, settings)
@@ -75,9 +76,9 @@ def demo(
     last = result.predictions.select("src", "dst", "p_trust", "predicted", "actual").tail(5)
     print_table(last.iter_rows(), last.columns)
     src, dst, *_ = last.row(-1)
-    for user in result.profiles.filter(given=False)["user"].head(1):
+    for profile in profile_records(result.profiles.filter(given=False).head(1)):
         print("\nThe interests found for a user who gave none:")
-        print_profile(result.model.profile(user), top=3)
+        print_profile(profile, top=3)
     print(f"\nTry: trustream predict {src} {dst} --state {out / 'state'}")
 
 

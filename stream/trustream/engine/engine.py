@@ -3,15 +3,14 @@
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
-import jax
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from trustream.codec.batch import ATTRIBUTES, PREDICTIONS, Fault
-from trustream.engine import answers
 from trustream.engine.attributes import Attributes
 from trustream.engine.erasures import Erasures
+from trustream.engine.signs import Signs
 from trustream.engine.state import State
 from trustream.engine.users import Users
 from trustream.engine.view import GraphView
@@ -21,13 +20,9 @@ from trustream_core import links
 from trustream_core.compiled import on_cpu
 from trustream_core.directory import NOBODY
 from trustream_core.kinds import Kind
-from trustream_core.signs import default, loop, paper
-from trustream_core.signs.model import SignModel
 
 SEMANTICS = 1
 """Raise this when the same state and events would give other results."""
-
-MODELS: dict[str, SignModel] = {"default": default, "paper": paper}
 
 ROUND = 1 << 16
 """Forgotten users are swept only at multiples of this many events, however batches are cut."""
@@ -57,14 +52,16 @@ class Engine:
     True
     """
 
+    _links: links.Links
+    _signs: Signs
+
     def __init__(self, settings: Settings, state: State | None = None) -> None:
         """A new engine, or the one that `state` was exported from, under `settings`."""
         self.settings = settings
-        self._learner = loop.Learner(MODELS[settings.preset], settings.signs)
         self._keeps_links = _layout(settings)["links"]
         if state:
             _check_layout(settings, state.facts["layout"])
-        self._load(state or self._empty())
+        self._load(state or _empty())
 
     @property
     def users(self) -> int:
@@ -113,8 +110,6 @@ class Engine:
         users = ids.to_frame().with_row_index("row").filter(kept)
         users = users.join(self._attributes.latest(), "row", "left", maintain_order="left")
         kept[NOBODY] = True
-        records = np.asarray(self._signs.records)[: 2 * len(kept)][kept.repeat(2)]
-        shared = {name: np.array(leaf) for name, leaf in _named(self._signs.shared).items()}
         return State(
             facts={
                 "settings": self.settings.of_models(),
@@ -123,7 +118,7 @@ class Engine:
                 "links": self.links,
                 "erasure_key": self._erasures.key,
             },
-            arrays={"records": records, "pairs": position[pairs], "relations": relations, **shared},
+            arrays={"pairs": position[pairs], "relations": relations, **self._signs.export(kept)},
             frames={"users": users.drop("row"), "erasures": self._erasures.export()},
         )
 
@@ -133,8 +128,8 @@ class Engine:
         vars(twin).update(vars(self))
         twin.counts = replace(self.counts)
         twin._users, twin._attributes = self._users.copy(), self._attributes.copy()
-        twin._erasures = self._erasures.copy()
-        twin._links, twin._signs = on_cpu((self._links, self._signs))
+        twin._erasures, twin._signs = self._erasures.copy(), self._signs.copy()
+        twin._links = on_cpu(self._links)
         return twin
 
     def __reduce__(self) -> tuple[type[Self], tuple[Settings, State]]:
@@ -142,12 +137,12 @@ class Engine:
 
     def _apply(self, batch: pl.DataFrame) -> Applied:
         caps = self.settings.caps
-        asked, times = batch["kind"].to_numpy(), batch["ts"].to_numpy()
-        kinds = _without(self._erasures.bar(asked, times, batch), asked)
+        asked = batch["kind"].to_numpy()
+        kinds = _without(self._erasures.bar(asked, batch), asked)
 
         first_row, users = self._users.rows, self.users
         found, seeds = self._users.resolve(kinds, batch["src"], batch["dst"], caps.users)
-        self._signs = loop.add_users(self._learner, self._signs, first_row, seeds)
+        self._signs.add_users(first_row, seeds)
         self.counts.unswept_users += users + len(seeds) - self.users
         kinds = _without(found.refused, kinds)
         over = {"users": found.refused}
@@ -159,21 +154,19 @@ class Engine:
         over["links"] = before.refused
 
         at = np.flatnonzero((asked <= Kind.QUERY) & ~found.refused & ~before.refused)
-        standing, reverse = links.SIGNS[before.forward[at]], links.SIGNS[before.backward[at]]
-        sign = answers.SIGNS[kinds[at]]
-        if not self._learner.model.LEARNS_REPEATS:
-            sign[sign == standing] = 0
-        events = loop.Events(found.src[at], found.dst[at], sign, reverse, _clock(times[at]))
-        self._signs, answered = loop.run(self._learner, self._signs, events)
-
+        predictions = self._signs.answer(
+            batch if len(at) == len(batch) else batch[at],
+            kinds[at],
+            (found.src[at], found.dst[at]),
+            (before.forward[at], before.backward[at]),
+            self.counts.predictions,
+        )
         refused = [
             Fault(place, f"too_many_{name}", f"caps.{name} is {getattr(caps, name)}")
             for name, mask in over.items()
             if mask.any()
             for place in batch["place"].filter(mask)
         ]
-        questions = batch if len(at) == len(batch) else batch[at]
-        predictions = answers.predictions(questions, answered, standing, self.counts.predictions)
         return Applied(predictions, sorted(refused))
 
     def _needs_sweep(self) -> bool:
@@ -194,40 +187,24 @@ class Engine:
         self._attributes = Attributes(users.drop("user").with_row_index("row", 1).filter(described))
         self._erasures = Erasures(facts["erasure_key"], state.frames["erasures"])
         self._links = links.build(arrays["pairs"] + 1, arrays["relations"], facts["links"])
-        prior = loop.prior(self._learner).shared
-        shared = jax.tree.structure(prior).unflatten(arrays[name] for name in _named(prior))
-        self._signs = loop.build(arrays["records"], shared)
+        self._signs = Signs(self.settings, arrays)
 
-    def _empty(self) -> State:
-        records, shared = loop.prior(self._learner)
-        erasures = Erasures()
-        return State(
-            facts={"counts": {}, "links": 0, "erasure_key": erasures.key},
-            arrays={
-                "records": np.asarray(records),
-                "pairs": np.zeros((0, 2), np.uint32),
-                "relations": np.zeros((0, 2), np.uint8),
-                **_named(shared),
-            },
-            frames={
-                "users": pl.DataFrame(schema={"user": pl.String, **ATTRIBUTES}),
-                "erasures": erasures.export(),
-            },
-        )
+
+def _empty() -> State:
+    erasures = Erasures()
+    return State(
+        facts={"counts": {}, "links": 0, "erasure_key": erasures.key},
+        arrays={"pairs": np.zeros((0, 2), np.uint32), "relations": np.zeros((0, 2), np.uint8)},
+        frames={
+            "users": pl.DataFrame(schema={"user": pl.String, **ATTRIBUTES}),
+            "erasures": erasures.export(),
+        },
+    )
 
 
 def _without(events: NDArray[np.bool_], kinds: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Turn the marked events into queries, which change nothing."""
     return np.where(events, np.uint8(Kind.QUERY), kinds)
-
-
-def _clock(times: NDArray[np.float64]) -> NDArray[np.uint32]:
-    return np.where(np.isnan(times), 0, times.clip(1, 2**32 - 1)).astype(np.uint32)
-
-
-def _named(shared: Any) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(shared)
-    return {f"shared.{jax.tree_util.keystr(p, simple=True, separator='.')}": v for p, v in leaves}
 
 
 def _layout(settings: Settings) -> dict[str, Any]:

@@ -23,12 +23,10 @@ class Erasures:
         self._times: dict[bytes, float] = {} if stored is None else dict(stored.iter_rows())
         self._latest = max(self._times.values(), default=-math.inf)
 
-    def bar(
-        self, kinds: NDArray[np.uint8], times: NDArray[np.float64], batch: pl.DataFrame
-    ) -> NDArray[np.bool_]:
+    def bar(self, kinds: NDArray[np.uint8], batch: pl.DataFrame) -> NDArray[np.bool_]:
         """Note the forgets, and mark the events dated no later than a forget of their users."""
         barred = np.zeros(len(kinds), bool)
-        forgets = kinds == Kind.FORGET
+        forgets, times = kinds == Kind.FORGET, batch["ts"].to_numpy()
         latest = np.fmax.accumulate(np.where(forgets, np.fmax(times, self._latest), self._latest))
         # In a stream that is in time order these are the forgets alone, so little is hashed.
         suspects = np.flatnonzero(times <= latest)

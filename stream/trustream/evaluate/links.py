@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from trustream.codec.batch import Fault, as_batch
-from trustream.engine.engine import MODELS, Engine
+from trustream.engine.engine import Engine
+from trustream.engine.signs import MODELS
 from trustream.engine.view import GraphView
 from trustream.evaluate.figures import Figure, figure
 from trustream.observe.scores import Counts, Scores, counted

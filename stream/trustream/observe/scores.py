@@ -1,6 +1,6 @@
 """Quality scores of sign predictions, from counts that take constant memory."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -26,9 +26,9 @@ class Scores(NamedTuple):
 class Counts(NamedTuple):
     """Sums over links, so the counts of two stretches add up. The first axis is the actual sign."""
 
-    ranks: NDArray[np.float64]  # links by their logit
-    decisions: NDArray[np.float64]  # links by the predicted sign
-    surplus: NDArray[np.float64]  # p_trust less the outcome, by p_trust
+    ranks: NDArray[Any]  # links by their logit
+    decisions: NDArray[Any]  # links by the predicted sign
+    surplus: NDArray[Any]  # p_trust less the outcome, by p_trust
     loss: float
 
     @classmethod
@@ -46,15 +46,15 @@ class Counts(NamedTuple):
         log_trust, log_distrust = np.log(p), np.log1p(-p)
         rank = (((log_trust - log_distrust) / LOGIT_RANGE + 1) * (BINS / 2)).astype(int)
         return cls(
-            np.bincount(BINS * trusted + rank.clip(0, BINS - 1), minlength=2 * BINS).reshape(2, -1)
-            * 1.0,
-            np.bincount(2 * trusted + predicted, minlength=4).reshape(2, 2) * 1.0,
+            np.bincount(BINS * trusted + rank.clip(0, BINS - 1), minlength=2 * BINS).reshape(2, -1),
+            np.bincount(2 * trusted + predicted, minlength=4).reshape(2, 2),
             np.bincount((p * CALIBRATION_BINS).astype(int), p - trusted, CALIBRATION_BINS + 1),
             -float(np.where(trusted, log_trust, log_distrust).sum(dtype=np.float64)),
         )
 
     def plus(self, later: Self, decay: float = 1.0) -> Self:
-        return self._make(decay * old + new for old, new in zip(self, later, strict=True))  # type: ignore[operator]
+        sums: Any = zip(self, later, strict=True)
+        return type(self)(*(decay * old + new for old, new in sums))
 
     def scores(self) -> Scores:
         links = float(self.decisions.sum())

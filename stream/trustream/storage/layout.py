@@ -3,7 +3,7 @@
 import csv
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -29,8 +29,8 @@ class Layout(NamedTuple):
     first_row: int = 0  # the index of the line after the header
 
 
-def split(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> "csv.Reader":
-    """Rows of cells. As a delimiter, a space stands for any run of spaces and tabs."""
+def split(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Any:
+    """A `csv.reader`. As a delimiter, a space stands for any run of spaces and tabs."""
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
     ended = (f"{line}\n" for line in lines)
