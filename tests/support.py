@@ -40,10 +40,10 @@ def engine(preset="default", state=None, **settings):
 def contents(state):
     """A state in a form that == compares, without the random key that hides forgotten ids."""
     return (
-        {name: fact for name, fact in state.facts.items() if name != "erasure_key"},
+        {name: fact for name, fact in state.facts.items() if name != "erasures"},
         {name: array.tobytes() for name, array in state.arrays.items()},
         state.frames["users"].rows(),
-        state.frames["erasures"]["ts"].to_list(),
+        [state.facts["erasures"]["clock"], *state.frames["erasures"]["ts"]],
     )
 
 

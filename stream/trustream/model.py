@@ -11,7 +11,6 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from trustream.codec.batch import BATCH
 from trustream.engine.state import State
 from trustream.errors import UsageError
 from trustream.reading import Reading
@@ -114,28 +113,33 @@ def load(
 
     It keeps the settings that it was learned with, but for those in `settings` and `config`.
     """
-    snapshot = Shelf(state).newest()
-    if snapshot is None:
-        inner = Path(state, "state")
-        hint = f" Did you mean {inner}?" if inner.is_dir() else ""
-        raise UsageError(f"{state} holds no saved state.{hint}")
+    shelf = Shelf(state)
+    snapshot = shelf.load(_saved(shelf, state)[0])
     chosen = load_settings(settings, config, stored=snapshot.facts["settings"])
     return Model(chosen, snapshot, load_profiles(state))
 
 
 def load_profiles(state: str | Path) -> Refresh | None:
     """The last refresh in a state folder."""
+    _saved(Shelf(state), state)
     stored = Shelf(state, "refresh").newest()
     return Refresh.restore(stored) if stored else None
 
 
+def _saved(shelf: Shelf, state: str | Path) -> list[int]:
+    if not (numbers := shelf.numbers()):
+        inner = Path(state, "state")
+        hint = f" Did you mean {inner}?" if inner.is_dir() else ""
+        raise UsageError(f"{state} holds no saved state.{hint}")
+    return numbers
+
+
 def _valid_events(frame: Any, reading: Reading) -> pl.DataFrame:
-    batches = [BATCH.to_frame()]
-    for chunk in read_logs([frame], reading):
-        for letter in chunk.dead_letters:
-            raise UsageError(f"{letter.origin}: {letter.detail}")
-        batches.append(chunk.batch)
-    return pl.concat(batches[1:] or batches)
+    logs = read_logs([frame], reading)
+    batch = logs.whole()
+    for doubt in logs.doubts:
+        warnings.warn(doubt, stacklevel=3)
+    return batch
 
 
 def _replace(shelf: Shelf, state: State | None) -> None:

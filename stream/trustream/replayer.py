@@ -18,7 +18,7 @@ from trustream.pipeline import Progress, behind, quiet
 from trustream.reading import Reading
 from trustream.records import DeadLetter
 from trustream.refresh import PROFILE_SCHEMA
-from trustream.settings import Preset, load_settings
+from trustream.settings import Preset, load_settings, with_flags
 from trustream.storage.associations import read_associations
 from trustream.storage.logs import Chunk, Logs, read_logs
 from trustream.storage.outputs import STATE, Folder, Format, Memory, staged
@@ -81,14 +81,16 @@ def replay(
     """
     if format not in get_args(Format):
         raise UsageError(f"format must be one of {', '.join(get_args(Format))}")
-    flags = {"preset": preset, "profiles.enabled": profiles}
-    chosen = {**(settings or {}), **{key: flag for key, flag in flags.items() if flag is not None}}
+    chosen = with_flags(settings, preset, profiles)
     model = load(resume, chosen, config) if resume else Model(load_settings(chosen, config))
+    word2vec = model.settings.profiles.enabled and model.settings.profiles.word2vec
+    if word2vec and not Path(word2vec).is_file():  # now, and not after all the learning
+        raise UsageError(f"profiles.word2vec: there is no file {word2vec}")
     how = Reading(**reading)
     if isinstance(associations, str | Path):
         model.associations = read_associations(associations, how.encoding)
     elif associations is not None:
-        model.associations = associations
+        model.associations = [[str(label) for label in labels] for labels in associations]
     sources = read_logs(logs if isinstance(logs, list | tuple) else [logs], how)
 
     if out is None:

@@ -17,6 +17,7 @@ from trustream_core.kinds import Relation
 class Plain:
     def __init__(self):
         self.users, self.relations, self.forgotten, self.standing = {}, set(), {}, []
+        self.clock = 0
 
     def apply(self, event):
         type, time = event["type"], event.get("ts", math.nan)
@@ -24,10 +25,12 @@ class Plain:
         if type in ("trust", "distrust", "query"):
             signs = [sign for sign in ("trust", "distrust") if (*named, sign) in self.relations]
             self.standing.append(signs[0] if signs else None)
+        if type != "query":
+            self.clock = event.get("ts", self.clock)
         if type == "forget":
             self.users.pop(named[0], None)
             self.relations = {r for r in self.relations if named[0] not in r[:2]}
-            self.forgotten[named[0]] = max(self.forgotten.get(named[0], 0), event.get("ts", 0))
+            self.forgotten[named[0]] = max(self.forgotten.get(named[0], 0), self.clock)
         elif type != "query" and not any(time <= self.forgotten.get(user, 0) for user in named):
             self._learn(type, named, event)
 
@@ -122,6 +125,16 @@ def test_a_forgotten_user_starts_afresh_only_with_a_later_event():
     assert predictions["dst_seen"].to_list() == [0, 0, 0, 1]
     assert predictions["standing"][2] is None
     assert ours.view().users["user"].to_list() == ["ann", "bob"]
+
+
+@pytest.mark.parametrize("dated", [{}, {"ts": 17e9}])
+def test_a_forget_without_a_credible_time_takes_that_of_the_last_event(dated):
+    ours = engine()
+    ours.apply(batch([link("trust", "ann", "bob", ts=100), about("forget", "bob", **dated)]))
+    ours.apply(batch([link("trust", "ann", "bob", ts=50)]))
+    assert ours.users == 1
+    ours.apply(batch([link("trust", "ann", "bob", ts=101)]))
+    assert ours.users == 2
 
 
 @pytest.mark.parametrize("time", [-5, 0, 1e300, 4e10])

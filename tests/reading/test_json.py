@@ -24,14 +24,14 @@ GOOD = json.dumps(link("trust", "a", "b")).encode()
         (b'{"type":"trust","src":"\\ud800","dst":"b"}', "bad_json", "surrogate|escape|truncated"),
         (b'{"x":' + b"[" * 200_000, "too_large", "nested"),
         ([1], "bad_field", "object"),
-        ({"src": "a", "dst": "b"}, "bad_field", "type"),
+        ({"src": "a", "dst": "b"}, "missing_field", "type"),
         (link("like", "a", "b"), "unknown_type", "like"),
         (link("trust", "a", None), "missing_field", "dst"),
         (link("follow", "", "b"), "missing_field", "src"),
         ({"type": "forget", "src": "a"}, "missing_field", "user"),
         (link("trust", 7, "7"), "self_link", "same"),
-        (link("trust", 7.5, "b"), "bad_field", "src"),
-        (link("trust", True, "b"), "bad_field", "src"),
+        (link("trust", 7.5, "b"), "missing_field", "src"),
+        (link("trust", True, "b"), "missing_field", "src"),
         (link("trust", "a", "b", ts="yesterday"), "bad_time", "yesterday"),
         (link("trust", "a", "b", ts="01/02/2024"), "bad_time", "01/02/2024"),
         (link("trust", "a", "b", ts="NaN"), "bad_time", "NaN"),
@@ -84,11 +84,17 @@ def test_times_mean_the_same_in_any_form_and_any_machine_zone(written, monkeypat
     assert decoded["ts"].to_list() == [1700000000.5, None, 12]
 
 
+@given(st.lists(st.integers(10**12, 2 * 10**12), min_size=2))
+def test_milliseconds_are_exact_in_any_batch(times):
+    decoded = batch([link("trust", "a", "b", ts=ts) for ts in times])
+    assert decoded["ts"].to_list() == [ts / 1000 for ts in times]
+
+
 def test_fields_that_the_type_does_not_use_are_ignored():
     extra = {"user": {"plan": "free"}, "labels": 3, "text": None, "unknown": [[]]}
     stream = [
         link(" Trust ", "a", "b", **extra),
-        about("forget", "a", labels=["x"] * 2000, dst="b"),
+        about("forget", "a", labels="x", src={}),
     ]
     assert batch(stream).equals(batch([link("trust", "a", "b"), about("forget", "a")]))
 

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import uuid
 from datetime import UTC, datetime
 
 import pandas as pd
@@ -174,6 +175,53 @@ def test_an_unsigned_list_needs_its_type(saved):
         (Kind.FOLLOW, "1", "2", 1.7e9)
     ]
     assert Read(saved("1 2 1700000000\n")).rejected == [(1, "bad_sign")]
+
+
+def test_an_edge_type_overrides_neither_types_nor_distrust(saved):
+    typed = Read(saved("src,dst,type\na,b,unfollow\na,c,\n"), edge_type="follow")
+    assert typed.batch["kind"].to_list() == [Kind.UNFOLLOW, Kind.FOLLOW]
+    with pytest.raises(UsageError, match="has distrust"):
+        Read(saved(CLEAN), edge_type="follow")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "rejected"),
+    [
+        ("src,dst,type,weight\na,b,follow,1\nb,c,block,1\n", {}, [(3, "unknown_type")]),
+        ("a,b,1\nsrc,dst,sign\n", {}, [(2, "bad_sign")]),
+        ("a,b,5,1\nb,c,1700000000,1\n", {"trust_min": 4, "distrust_max": 2}, [(2, "bad_sign")]),
+    ],
+)
+def test_a_row_that_could_pass_for_trust_is_rejected(content, options, rejected, saved):
+    read = Read(saved(content), **options)
+    assert (len(read.events), read.rejected) == (1, rejected)
+
+
+def test_frames_keep_ids_exact_whatever_their_type():
+    id = uuid.UUID(int=7)
+    columns = {"src": [id, id], "dst": ["b ", "c"], "sign": [1, -1]}
+    for frame in (pl.DataFrame(columns), pd.DataFrame(columns | {"note": [1, "x"]})):
+        assert Read(frame).batch["src", "dst"].rows() == [(str(id), "b "), (str(id), "c")]
+
+
+@pytest.mark.parametrize(
+    ("content", "labels"),
+    [
+        ("uid,name,interests,source\n1,Ann,Health,web\n", {"1": ["Health"]}),
+        ("id,username,labels\n1,ann,Health\n", {"1": ["Health"]}),
+        ("user,label\n1,Health\n2,Music\n1,Music\n", {"1": ["Health", "Music"], "2": ["Music"]}),
+        ("1 Health\n2 Music\n", {"1": ["Health"], "2": ["Music"]}),
+        ('1\tA\t"Live free\n2\tB\tI am 6\'2"\n', {"1": ["A"], "2": ["B"]}),
+    ],
+)
+def test_other_shapes_of_a_users_table(content, labels, saved):
+    assert read_truth(saved(content)) == labels
+
+
+def test_a_users_table_with_unknown_columns_says_so(saved):
+    with pytest.raises(UsageError, match="column called user"):
+        Read(users=saved("member,name,labels\n1,Ann,Health\n"))
+    assert "labels" in Read(users=saved("user,hobbies,bio\n1,Health,runs\n")).doubts[0]
 
 
 def test_day_and_month_are_never_guessed(saved):

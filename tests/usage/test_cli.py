@@ -129,7 +129,9 @@ def test_parquet_holds_the_same_predictions_and_replaces_the_other_format(rating
     cli("replay", ratings, "--out", tmp_path, "--format", "parquet")
     table = pl.read_parquet(tmp_path / "predictions.parquet")
     assert table.equals(pl.DataFrame(lines, table.schema))
-    assert len(pl.read_parquet(tmp_path / "profiles.parquet")) == 50
+    assert len(pl.read_parquet(tmp_path / "profiles.parquet")) == len(
+        {*table["src"], *table["dst"]}
+    )
     assert not (tmp_path / "predictions.jsonl").exists()
 
 

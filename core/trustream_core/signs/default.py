@@ -38,7 +38,7 @@ class Record(NamedTuple):
     energy: Float[Array, ""]  # recent squared slopes
     history: History
     streak: voice.Streak
-    tag: UInt32[Array, ""]  # tells users apart, and unlike a row number survives a sweep
+    tag: UInt32[Array, ""]  # tells targets apart; too short to identify one who was forgotten
     seen: UInt32[Array, ""]
 
 
@@ -52,7 +52,7 @@ class Shared(NamedTuple):
 def new_record(config: SignConfig, seed: UInt32[Array, ""]) -> Record:
     row = factors.new_row(config.rank, config.radius, START_NORM, START_SPREAD, seed)
     zero, none = jnp.float32(0), jnp.uint32(0)
-    return Record(row, zero, zero, history.empty(), voice.Streak(none, none), seed, none)
+    return Record(row, zero, zero, history.empty(), voice.Streak(none, none), seed & 0xFF, none)
 
 
 def new_shared(config: SignConfig) -> Shared:

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import io
 import sys
 
 import typer
@@ -20,6 +21,8 @@ for module in (replay, evaluate, lookups, service):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for ids that the locale cannot show
     try:
         app(prog_name="trustream")
     except (TrustreamError, OSError) as error:

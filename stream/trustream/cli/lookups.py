@@ -45,8 +45,7 @@ def profile(user: str, state: State, as_json: AsJson = False) -> None:
     refresh = load_profiles(state)
     if refresh is None:
         raise TrustreamError(
-            f"{state} holds no profiles: it is not a state folder, was made with --no-profiles, or"
-            " has not been refreshed yet"
+            f"{state} holds no profiles: it was made with --no-profiles, or not refreshed yet"
         )
     if (found := refresh.profile(user)) is None:
         raise TrustreamError(f"{user!r} has no profile in {state}")

@@ -51,14 +51,15 @@ class SettingsOptions:
     config: Annotated[Path | None, _setting(metavar="FILE", help="Settings in TOML.")] = None
 
     def overrides(self) -> dict[str, Any]:
+        from trustream.settings import with_flags
+
         chosen: dict[str, Any] = {}
         for assignment in self.assignments or []:
             key, equals, value = assignment.partition("=")
             if not equals:
                 raise UsageError(f"--set {assignment}: expected KEY=VALUE")
             chosen[key.strip()] = value.strip()
-        flags = {"preset": self.preset, "profiles.enabled": self.profiles}
-        return chosen | {key: flag for key, flag in flags.items() if flag is not None}
+        return with_flags(chosen, self.preset, self.profiles)
 
     def load(self) -> "Settings":
         from trustream.settings import load_settings

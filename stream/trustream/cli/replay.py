@@ -69,7 +69,7 @@ def demo(
     from trustream.demo import write_log
     from trustream.refresh import profile_records
 
-    log = write_log(out / "events.jsonl", seed)
+    log = write_log(out / "demo-community.jsonl", seed)
     result = _replay([log], out, settings)
 
     print("\nThe last predictions, each made before its answer was known:")

@@ -20,10 +20,10 @@ _LABELS = msgspec.json.Decoder(list[str | int])
 
 
 def to_text(cells: pl.Series) -> pl.Series:
-    """Without padding, and null where nothing is left."""
-    if cells.dtype.is_nested() or cells.dtype == pl.Object:
-        raise UsageError(f"the column for {cells.name} holds {cells.dtype}, not text or numbers")
-    text = cells.cast(pl.String).str.strip_chars()
+    """Null where a cell is empty."""
+    if cells.dtype == pl.Object:  # such as UUIDs
+        cells = pl.Series(cells.name, [cell and str(cell) for cell in cells], pl.String)
+    text = cells.cast(pl.String)
     return text.set(text == "", None)
 
 
@@ -42,14 +42,14 @@ def to_ids(cells: pl.Series) -> pl.Series:
 
 def to_signs(cells: pl.Series) -> pl.Series:
     """The sign that a word such as `TRUST` stands for, or null."""
-    words = to_text(cells).str.to_lowercase()
+    words = to_text(cells).str.strip_chars().str.to_lowercase()
     return words.replace_strict(SIGN_WORDS, default=None, return_dtype=pl.Float64)
 
 
 def to_ratings(cells: pl.Series) -> pl.Series:
     """Finite numbers, or null."""
     typed = cells.dtype.is_numeric() or cells.dtype == pl.Boolean
-    numbers = cells.cast(pl.Float64) if typed else to_number(to_text(cells))
+    numbers = cells.cast(pl.Float64) if typed else to_number(to_text(cells).str.strip_chars())
     return numbers.set(~numbers.is_finite(), None)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from trustream.codec.batch import ATTRIBUTES, Decoded, Fault, as_batch
+from trustream.codec.batch import Decoded, Fault, as_batch
 from trustream_core.kinds import Kind
 
 # A record at these limits fits in one journal record, below Kafka's default of 1 MB.
@@ -39,17 +39,19 @@ def _longer(column: str, limit: int) -> Check:
     return Check(too_long, "too_large", f"{column} is longer than {limit} bytes")
 
 
+NO_ID = "is missing, empty, or neither text nor an integer"
 IS_LINK = pl.col("kind") < Kind.USER
 
 EVENT_CHECKS = [
+    Check(pl.col("type").is_null(), "missing_field", "type is missing"),
     Check(
         pl.col("kind").is_null(),
         "unknown_type",
         f"{{type!r:.80}} is not one of {', '.join(KIND_NAMES.categories)}",
     ),
-    Check(IS_LINK & _absent("src"), "missing_field", "src is missing or empty"),
-    Check(IS_LINK & _absent("dst"), "missing_field", "dst is missing or empty"),
-    Check(_absent("src"), "missing_field", "user is missing or empty"),
+    Check(IS_LINK & _absent("src"), "missing_field", f"src {NO_ID}"),
+    Check(IS_LINK & _absent("dst"), "missing_field", f"dst {NO_ID}"),
+    Check(_absent("src"), "missing_field", f"user {NO_ID}"),
     Check(
         ~IS_LINK & _longer("src", MAX_ID_BYTES).fails,
         "too_large",
@@ -90,10 +92,6 @@ def check(events: pl.DataFrame, faults: list[Fault], first: tuple[Check, ...] = 
     `events` has the columns of a batch, and `type` and `time` as they were written. It may lack
     all the attributes. `faults` holds those that the reader has found, and `first` its own checks.
     """
-    if "labels" in events:
-        events = events.with_columns(
-            pl.when(pl.col("kind") == Kind.USER).then(a) for a in ATTRIBUTES
-        )
     checks = [*first, *EVENT_CHECKS, *(ATTRIBUTE_CHECKS if "labels" in events else [])]
     failed = events.select(pl.any_horizontal(c.fails for c in checks).fill_null(False)).to_series()
     if failed.any():

@@ -19,9 +19,9 @@ LINK_NAMES = {
     "id": "eventid",
 }
 USER_NAMES = {
-    "user": "userid id username node nodeid",
+    "user": "userid uid id node nodeid username",
     "name": "displayname fullname",
-    "labels": "label interests tags",
+    "labels": "label interests interest tags topics categories category",
     "text": "bio description",
     "vector": "embedding",
 }
@@ -52,25 +52,30 @@ def by_name(header: Sequence[str], reading: Reading) -> Columns:
         return {}
     columns = {field: names.index(name) for field, name in chosen.items() if name}
 
-    def find(known: dict[str, str]) -> Columns:
-        free = {at: name for at, name in enumerate(names) if at not in columns.values()}
-        found = {f: _position(f, known[f].split(), free, header) for f in known if f not in chosen}
-        return columns | {field: at for field, at in found.items() if at is not None}
+    free = {at: name for at, name in enumerate(names) if at not in columns.values()}
+    for field, others in LINK_NAMES.items():
+        if (
+            field not in chosen
+            and (at := _position(field, others.split(), free, header)) is not None
+        ):
+            columns[field] = at
+    if "user" in names and ("type" in columns or not {"src", "dst"} & columns.keys()):
+        columns |= {field: names.index(field) for field in USER_NAMES if field in names}
+    return columns
 
-    links = find(LINK_NAMES)
-    if "src" in links or "dst" in links:
-        if "type" in links and "user" in names:
-            return find(dict.fromkeys(USER_NAMES, "")) | links
-        return links
-    users = find(USER_NAMES | {"type": "", "ts": ""})
-    return users if "user" in users and (len(users) > 1 or len(names) == 1) else links
+
+def of_users(header: Sequence[str]) -> Columns:
+    """The fields that the header of a table of users names. An id outranks a user name."""
+    names = [_plain(name) for name in header]
+    known = {field: [field, *others.split()] for field, others in USER_NAMES.items()}
+    found = {field: [names.index(n) for n in each if n in names] for field, each in known.items()}
+    return {field: positions[0] for field, positions in found.items() if positions}
 
 
 def is_complete(columns: Columns) -> bool:
     """Whether the columns say who each row is about."""
-    return {"src", "dst"} <= columns.keys() or (
-        "user" in columns and columns.keys() <= {"user", "type", "ts", "id", *ATTRIBUTES}
-    )
+    is_about_users = "user" in columns and bool(columns.keys() & {"type", *ATTRIBUTES})
+    return is_about_users or {"src", "dst"} <= columns.keys()
 
 
 def unknown_header(header: Sequence[str], reading: Reading) -> UsageError:
@@ -79,6 +84,13 @@ def unknown_header(header: Sequence[str], reading: Reading) -> UsageError:
         f"cannot tell src and dst from the header {', '.join(header)!r:.200}{given}."
         " Name them, as in --columns src=buyer,dst=seller,sign=stars, or give the fields in order,"
         " as in --columns src,dst,sign."
+    )
+
+
+def unknown_users_header(header: Sequence[str]) -> UsageError:
+    return UsageError(
+        f"the header {', '.join(header)!r:.200} needs a column called user, and one called labels,"
+        " name, text or vector"
     )
 
 

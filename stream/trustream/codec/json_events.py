@@ -18,23 +18,35 @@ Event = TypeVar("Event")
 ENCODER = msgspec.json.Encoder()
 
 
-class _UntypedLink(LinkEvent):
+class _Head(msgspec.Struct, gc=False):
+    """What every event is read as first. Only a link can be at fault for its src or dst."""
+
+    type: str | None = None
+    src: Any = None
+    dst: Any = None
+    ts: float | str | None = None
+    id: str | int | None = None
+
+
+class _User(UserEvent):
     type: str = "user"
 
 
-class _UntypedUser(UserEvent):
-    type: str = "user"
+class _Forget(msgspec.Struct):
+    """No other field may stand in the way of an erasure."""
+
+    user: str | int | None = None
 
 
-EVENTS = msgspec.json.Decoder(LinkEvent), msgspec.json.Decoder(UserEvent)
-USERS = msgspec.json.Decoder(_UntypedLink), msgspec.json.Decoder(_UntypedUser)
-"""For a file of users, whose records need no `type`."""
+HEAD_DECODER = msgspec.json.Decoder(_Head)
+BODY_DECODERS: dict[Kind, msgspec.json.Decoder[Any]] = {
+    Kind.USER: msgspec.json.Decoder(_User),
+    Kind.FORGET: msgspec.json.Decoder(_Forget),
+}
 
 
 def decode_events(
-    records: Sequence[bytes] | Sequence[str],
-    places: Iterable[int],
-    decoders: tuple[msgspec.json.Decoder[Any], msgspec.json.Decoder[Any]] = EVENTS,
+    records: Sequence[bytes] | Sequence[str], places: Iterable[int], default_type: str | None = None
 ) -> Decoded:
     """Decode records, each of which has a place. A bad record costs only itself.
 
@@ -42,36 +54,40 @@ def decode_events(
     >>> decoded.batch["src"].to_list(), [fault.reason for fault in decoded.faults]
     (['7'], ['bad_json'])
     """
-    place, (link_decoder, user_decoder) = _places(places), decoders
-    # Every event fits the smaller form, which passes over the fields of users.
-    links, broken = parse(link_decoder, records)
+    place = _places(places)
+    heads, broken = parse(HEAD_DECODER, records)
     faults = [Fault(place[at], *why) for at, why in broken.items()]
-    at = np.delete(np.arange(len(records)), list(broken))
-    types = pl.Series("type", [link.type for link in links], pl.String)
-    written = [link.ts for link in links]
-    time = pl.Series(
-        "time", written, pl.String if str in set(map(type, written)) else pl.Float64, strict=False
-    )
+    at = pl.Series("at", np.delete(np.arange(len(records)), list(broken)))
+    types = pl.Series("type", [head.type or default_type for head in heads], pl.String)
+    written = [head.ts for head in heads]
+    is_text = str in set(map(type, written))
+    time = pl.Series("time", written, pl.String if is_text else pl.Float64, strict=False)
     events = pl.DataFrame(
         [
+            at,
             place.gather(at),
             types,
             to_kinds(types),
-            _ids("src", [link.src for link in links]),
-            _ids("dst", [link.dst for link in links]),
-            _ids("id", [link.id for link in links]),
+            _ids("src", [head.src for head in heads]),
+            _ids("dst", [head.dst for head in heads]),
+            _ids("id", [head.id for head in heads]),
             time,
             to_seconds(time).alias("ts"),
         ]
     )
-    is_user = (events["kind"] >= Kind.USER).fill_null(False)
-    if is_user.any():
-        users, broken = parse(user_decoder, [records[i] for i in at[is_user.to_numpy()]])
-        heads = events.with_row_index().filter(is_user)
-        faults += [Fault(heads["place"][i], *why) for i, why in broken.items()]
-        heads = heads[np.delete(np.arange(len(heads)), list(broken))].drop("dst")
-        parts = [events.with_row_index().filter(~is_user), heads.with_columns(_user_columns(users))]
-        events = pl.concat(parts, how="diagonal").sort("index")
+    is_about_user = (events["kind"] >= Kind.USER).fill_null(False)
+    if is_about_user.any():
+        parts = [events.filter(~is_about_user)]
+        for kind, decoder in BODY_DECODERS.items():
+            part = events.filter(events["kind"] == kind).drop("dst")
+            bodies, broken = parse(decoder, [records[i] for i in part["at"]])
+            faults += [Fault(part["place"][i], *why) for i, why in broken.items()]
+            part = part[np.delete(np.arange(len(part)), list(broken))]
+            attributes = _attributes(bodies) if kind == Kind.USER else []
+            parts.append(
+                part.with_columns(_ids("src", [body.user for body in bodies]), *attributes)
+            )
+        events = pl.concat(parts, how="diagonal").sort("at")
     return check(events, faults)
 
 
@@ -121,10 +137,11 @@ def _places(places: Iterable[int]) -> pl.Series:
 
 
 def _ids(name: str, ids: list[Any]) -> pl.Series:
-    return pl.Series(name, [str(id) if type(id) is int else id for id in ids], pl.String)
+    texts = [id if type(id) is str else str(id) if type(id) is int else None for id in ids]
+    return pl.Series(name, texts, pl.String)
 
 
-def _user_columns(users: list[UserEvent]) -> list[pl.Series]:
+def _attributes(users: list[UserEvent]) -> list[pl.Series]:
     labels = [user.labels and [str(label) for label in user.labels] for user in users]
     values: dict[str, list[Any]] = {
         "name": [user.name for user in users],
@@ -132,5 +149,4 @@ def _user_columns(users: list[UserEvent]) -> list[pl.Series]:
         "text": [user.text for user in users],
         "vector": [user.vector for user in users],
     }
-    attributes = [pl.Series(name, values[name], dtype) for name, dtype in ATTRIBUTES.items()]
-    return [_ids("src", [user.user for user in users]), *attributes]
+    return [pl.Series(name, values[name], dtype) for name, dtype in ATTRIBUTES.items()]

@@ -5,7 +5,7 @@ import math
 import polars as pl
 
 from trustream.codec import cells
-from trustream.codec.batch import ATTRIBUTES, Decoded, Fault
+from trustream.codec.batch import ATTRIBUTES, BATCH, Decoded, Fault
 from trustream.codec.checks import Check, check, to_kinds
 from trustream.codec.times import to_seconds
 from trustream.errors import UsageError
@@ -35,47 +35,43 @@ DAY_AND_MONTH = Check(
     " give --time-format, such as %d/%m/%Y",
 )
 BAD_SIGN = Check(
-    pl.col("kind").is_null(),
+    pl.col("type").is_null(),
     "bad_sign",
     "{sign!r:.80} is not a rating, trust or distrust. Are the --columns in another order?",
 )
+NEUTRAL = "\0"
+"""The type of a row that is skipped."""
 
 
 class TableDecoder:
-    """Decodes a table piece by piece, and keeps track of the range of its ratings."""
+    """Decodes a table piece by piece, and keeps track of what its columns have held."""
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._lowest, self._highest = math.inf, -math.inf
+        self._has_our_types = False
 
     def decode(self, table: pl.DataFrame, faults: list[Fault]) -> Decoded:
         """`table` has `place`, and columns named for their fields. `faults` are the reader's."""
-        events = table.with_columns(read(table[f]) for f, read in READERS.items() if f in table)
-        time = table["ts"] if "ts" in table else pl.Series(dtype=pl.Float64).clear(len(table))
-        events = events.with_columns(time=time, ts=to_seconds(time, self._reading.time_format))
-        needed = {"src": pl.String(), "dst": pl.String(), "id": pl.String()}
-        for name, dtype in (needed | dict(ATTRIBUTES) if "user" in table else needed).items():
-            if name not in events:
-                events = events.with_columns(pl.lit(None, dtype).alias(name))
-
-        checks: tuple[Check, ...] = (DAY_AND_MONTH,)
-        if self._reading.edge_type or not {"src", "type"} & {*table.columns}:
-            events = events.with_columns(type=pl.lit(self._reading.edge_type or "user"))
-        elif "sign" in table:
-            events = events.with_columns(type=self._types(events))
-            events, checks = events.filter(pl.col("type").ne_missing("")), (BAD_SIGN, *checks)
-        elif "type" not in table:
-            raise UsageError(
-                "no column holds a sign or a type. Say what the rows are, as in --edge-type follow,"
-                " or name the column with --columns."
-            )
-        events = events.with_columns(to_kinds(events["type"]))
+        events = pl.DataFrame([self._read(column) for column in table])
+        missing = {name: dtype for name, dtype in BATCH.items() if name not in table}
+        events = events.with_columns(
+            pl.lit(None, dtype).alias(name) for name, dtype in missing.items()
+        )
+        types = self._types(events)
+        as_written = table.get_column("ts", default=events["ts"])
+        events = events.with_columns(to_kinds(types), type=types, time=as_written)
         if "user" in table:
-            is_user = pl.col("kind") >= Kind.USER
+            kind = pl.col("kind")
             events = events.with_columns(
-                src=pl.when(is_user).then("user").otherwise("src"),
-                dst=pl.when(~is_user).then("dst"),
+                *(pl.when(kind == Kind.USER).then(name) for name in ATTRIBUTES),
+                src=pl.when(kind >= Kind.USER).then("user").otherwise("src"),
+                dst=pl.when(kind < Kind.USER).then("dst"),
             )
+        else:
+            events = events.drop(ATTRIBUTES)
+        events = events.filter(types.ne_missing(NEUTRAL))
+        checks = (BAD_SIGN, DAY_AND_MONTH) if "sign" in table else (DAY_AND_MONTH,)
         return check(events, faults, checks)._replace(skipped=len(table) - len(events))
 
     def doubts(self) -> list[str]:
@@ -86,29 +82,57 @@ class TableDecoder:
         scale = f"the ratings run from {lowest:g} to {highest:g}, so none reads as distrust"
         if highest > 5:
             return [f"{scale}. If the low ones are, give --trust-min and --distrust-max."]
-        example = (
-            "--trust-min 4 --distrust-max 2" if highest > 1 else "--trust-min 1 --distrust-max 0"
+        trust_min, distrust_max = (4, 2) if highest > 1 else (1, 0)
+        raise UsageError(
+            f"{scale}. Say what they mean, as in --trust-min {trust_min} --distrust-max"
+            f" {distrust_max}, or 1 and -1 if they are all trust."
         )
-        raise UsageError(f"{scale}. Say what they mean, as in {example}.")
+
+    def _read(self, column: pl.Series) -> pl.Series:
+        try:
+            if column.name == "ts":
+                return to_seconds(column, self._reading.time_format)
+            return READERS[column.name](column) if column.name in READERS else column
+        except pl.exceptions.PolarsError:
+            raise UsageError(f"cannot read {column.name} from a column of {column.dtype}") from None
 
     def _types(self, events: pl.DataFrame) -> pl.Series:
-        """Each row's type: empty where the rating is neutral, and null where it is no rating."""
-        ratings = cells.to_ratings(events["sign"])
+        """Each row's type: from its own column, or else its sign, or else the options."""
+        edge_type = self._reading.edge_type
+        if edge_type == "query":
+            return pl.repeat(edge_type, len(events), eager=True)
+        if "type" in events:
+            # Beside a rating, the column may hold only the platform's own words, such as "review".
+            self._has_our_types |= to_kinds(events["type"]).count() > 0
+        if edge_type and "sign" in events and (self._signs(events["sign"])[0] < 0).any():
+            raise UsageError(
+                f"it has distrust, which --edge-type would read as {edge_type}. Replay it without"
+                " that option, or leave the sign out of --columns."
+            )
+        if edge_type or ("user" in events and "type" not in events):
+            implied = pl.repeat(edge_type or "user", len(events), eager=True)
+        elif "sign" in events:
+            signs, ratings = self._signs(events["sign"])
+            if ratings.count():
+                self._lowest = min(self._lowest, ratings.to_frame().min().item())
+                self._highest = max(self._highest, ratings.to_frame().max().item())
+            implied = pl.Series(["distrust", NEUTRAL, "trust"]).gather((signs + 1).cast(pl.UInt32))
+        elif "type" in events:
+            return events["type"]
+        else:
+            raise UsageError(
+                "no column holds a sign or a type. Say what the rows are, as in --edge-type follow,"
+                " or name the column with --columns."
+            )
+        return events["type"].fill_null(implied) if self._has_our_types else implied
+
+    def _signs(self, column: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """1, 0, -1 or null for each cell, and the ratings among them."""
+        ratings = cells.to_ratings(column)
+        ratings = ratings.set(ratings.abs() >= LARGEST_RATING, None)
         trust_min, distrust_max = self._reading.trust_min, self._reading.distrust_max
         if trust_min is None or distrust_max is None:
-            ratings = ratings.set(ratings.abs() >= LARGEST_RATING, None)
             signs = ratings.sign()
         else:
-            signs = (ratings >= trust_min).cast(pl.Float64) - (ratings <= distrust_max).cast(
-                pl.Float64
-            )
-        if ratings.count():
-            self._lowest = min(self._lowest, ratings.to_frame().min().item())
-            self._highest = max(self._highest, ratings.to_frame().max().item())
-        if signs.has_nulls():
-            signs = signs.fill_null(cells.to_signs(events["sign"]))
-        types = pl.Series(["distrust", "", "trust"]).gather((signs + 1).cast(pl.UInt32))
-        if "type" in events:
-            # Beside a rating, `type` may be the platform's own word, such as "review".
-            return events["type"].zip_with(to_kinds(events["type"]).is_not_null(), types)
-        return types
+            signs = (ratings >= trust_min).cast(float) - (ratings <= distrust_max).cast(float)
+        return signs.fill_null(cells.to_signs(column)) if signs.has_nulls() else signs, ratings

@@ -1,11 +1,14 @@
 """Times as people write them, to epoch seconds. A time without a zone is UTC."""
 
+import re
 from datetime import UTC, datetime
 
+import numpy as np
 import polars as pl
 
 # 1e11 seconds lie in the year 5138, and 1e11 milliseconds in 1973.
-UNITS = {1e11: 1.0, 1e14: 1e3, 1e17: 1e6, 1e20: 1e9}
+SCALE_ENDS = np.array([1e11, 1e14, 1e17, 1e20])
+UNITS = np.array([1, 1e3, 1e6, 1e9, 1])
 
 
 def to_seconds(times: pl.Series, pattern: str | None = None) -> pl.Series:
@@ -15,7 +18,7 @@ def to_seconds(times: pl.Series, pattern: str | None = None) -> pl.Series:
     [1700000000.5, 1700000000.0, None, nan]
     """
     if times.dtype in (pl.Datetime, pl.Date):
-        return times.dt.epoch("us") / 1e6
+        return pl.Series(times.name, times.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
     if times.dtype.is_numeric() and not pattern:
         return _in_seconds(times.cast(pl.Float64))
     text = times.cast(pl.String).str.strip_chars().replace("", None)
@@ -31,13 +34,12 @@ def to_number(text: pl.Series) -> pl.Series:
 
 
 def _in_seconds(numbers: pl.Series) -> pl.Series:
-    if not (numbers.abs() >= min(UNITS)).any():
+    # Not in polars, which multiplies by the reciprocal unless the column has a single row.
+    values = numbers.to_numpy()
+    if not (np.abs(values) >= SCALE_ENDS[0]).any():
         return numbers
-    time = pl.first()
-    scaled = pl.coalesce(
-        *(pl.when(time.abs() < top).then(time / by) for top, by in UNITS.items()), time
-    )
-    return numbers.to_frame().select(scaled).to_series()
+    seconds = values / UNITS[np.searchsorted(SCALE_ENDS, np.abs(values), "right")]
+    return pl.Series(numbers.name, seconds).set(numbers.is_null(), None)
 
 
 def _parse(date: str, pattern: str | None) -> float:
@@ -46,6 +48,6 @@ def _parse(date: str, pattern: str | None) -> float:
             time = datetime.strptime(date, pattern)
         else:
             time = datetime.fromisoformat(date.upper().removesuffix(" UTC").replace("/", "-"))
-    except ValueError:
+    except (ValueError, re.error):
         return float("nan")
     return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()

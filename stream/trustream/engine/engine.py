@@ -110,16 +110,17 @@ class Engine:
         users = ids.to_frame().with_row_index("row").filter(kept)
         users = users.join(self._attributes.latest(), "row", "left", maintain_order="left")
         kept[NOBODY] = True
+        erasure_facts, erasures = self._erasures.export()
         return State(
             facts={
                 "settings": self.settings.of_models(),
                 "layout": _layout(self.settings),
                 "counts": asdict(self.counts),
                 "links": self.links,
-                "erasure_key": self._erasures.key,
+                "erasures": erasure_facts,
             },
             arrays={"pairs": position[pairs], "relations": relations, **self._signs.export(kept)},
-            frames={"users": users.drop("row"), "erasures": self._erasures.export()},
+            frames={"users": users.drop("row"), "erasures": erasures},
         )
 
     def copy(self) -> Self:
@@ -185,19 +186,19 @@ class Engine:
         self._users = Users(users["user"])
         described = pl.any_horizontal(pl.col(*ATTRIBUTES).is_not_null())
         self._attributes = Attributes(users.drop("user").with_row_index("row", 1).filter(described))
-        self._erasures = Erasures(facts["erasure_key"], state.frames["erasures"])
+        self._erasures = Erasures(facts["erasures"], state.frames["erasures"])
         self._links = links.build(arrays["pairs"] + 1, arrays["relations"], facts["links"])
         self._signs = Signs(self.settings, arrays)
 
 
 def _empty() -> State:
-    erasures = Erasures()
+    erasure_facts, erasures = Erasures().export()
     return State(
-        facts={"counts": {}, "links": 0, "erasure_key": erasures.key},
+        facts={"counts": {}, "links": 0, "erasures": erasure_facts},
         arrays={"pairs": np.zeros((0, 2), np.uint32), "relations": np.zeros((0, 2), np.uint8)},
         frames={
             "users": pl.DataFrame(schema={"user": pl.String, **ATTRIBUTES}),
-            "erasures": erasures.export(),
+            "erasures": erasures,
         },
     )
 

@@ -4,6 +4,9 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+HELD_OUT = 0.2
+"""The share that each split hides."""
+
 
 class Figure(msgspec.Struct, frozen=True):
     """The mean over splits, and the standard deviation."""

@@ -11,7 +11,7 @@ from trustream.codec.batch import Fault, as_batch
 from trustream.engine.engine import Engine
 from trustream.engine.signs import MODELS
 from trustream.engine.view import GraphView
-from trustream.evaluate.figures import Figure, figure
+from trustream.evaluate.figures import HELD_OUT, Figure, figure
 from trustream.observe.scores import Counts, Scores, counted
 from trustream.settings import Settings
 from trustream_core.kinds import Kind
@@ -19,7 +19,6 @@ from trustream_core.links import SIGNS
 
 __all__ = ["MODELS", "Comparison", "Stream", "held_out"]
 
-HELD_OUT = 0.2
 FIGURES = ("auc", "macro_f1", "log_loss", "calibration_error")
 
 

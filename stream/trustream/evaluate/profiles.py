@@ -10,7 +10,7 @@ import polars as pl
 from trustream.engine.view import GraphView
 from trustream.errors import UsageError
 from trustream.evaluate.baselines import ABLATIONS, MODELS, NotApplicableError
-from trustream.evaluate.figures import Figure, figure
+from trustream.evaluate.figures import HELD_OUT, Figure, figure
 from trustream.refresh.digests import Associations
 from trustream.refresh.inputs import community_of
 from trustream.refresh.text import incidence
@@ -19,7 +19,6 @@ from trustream_core.profiles.community import Ranking
 
 __all__ = ["ABLATIONS", "MODELS", "Comparison", "compare"]
 
-HELD_OUT = 0.2
 Truth = Mapping[str, Sequence[str]]
 
 

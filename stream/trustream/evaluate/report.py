@@ -56,11 +56,14 @@ def evaluate(
         report.stream = stream.comparison()
         progress("Predicting held-out links", None)
         report.held_out = links.held_out(view, settings, sign_models, splits)
-    if truth or (settings.profiles.enabled and (view.users["labels"].list.len() > 0).any()):
+    labelled = (view.users["labels"].list.len() > 0).sum()
+    if truth or (settings.profiles.enabled and labelled > 1):
         progress("Predicting held-out labels", None)
         report.profiles = profiles.compare(
             view, settings, associations, models=list(profile_models), truth=truth, splits=splits
         )
+        if truth and (absent := len(truth) - report.profiles.users):
+            report.read.doubts.append(f"{absent} users of --truth are unlabelled or not in the log")
     if not (report.stream or report.profiles):
         raise UsageError(
             "nothing to evaluate: the log has neither signs nor labels for these models"

@@ -3,19 +3,24 @@
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 from river import base
 from river.utils.dataframe import into_frame, to_native_frame, to_native_series
 
-from trustream.codec.json_events import ENCODER, decode_events
+from trustream.codec.json_events import decode_events
 from trustream.errors import UsageError
 from trustream.model import Model
 from trustream.records import LinkEvent
-from trustream.settings import Preset, load_settings
+from trustream.settings import Preset, load_settings, with_flags
 
 FEATURES = ("src", "dst", "ts")
 TYPES = {True: "trust", "trust": "trust", False: "distrust", -1: "distrust", "distrust": "distrust"}
+
+_ENCODER = msgspec.json.Encoder(
+    enc_hook=lambda value: value.item() if isinstance(value, np.number) else str(value)
+)
 
 
 class SignClassifier(base.Classifier):
@@ -41,11 +46,11 @@ class SignClassifier(base.Classifier):
     """
 
     def __init__(
-        self, preset: Preset = "default", settings: Mapping[str, Any] | None = None
+        self, preset: Preset | None = None, settings: Mapping[str, Any] | None = None
     ) -> None:
         self.preset = preset
         self.settings = settings
-        self._model = Model(load_settings({**(settings or {}), "preset": preset}))
+        self._model = Model(load_settings(with_flags(settings, preset)))
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         self._model.engine.apply(_event(_type(y), x))
@@ -81,10 +86,7 @@ def _type(y: Any) -> str:
 
 
 def _event(type: str, x: dict[Any, Any]) -> pl.DataFrame:
-    fields = [
-        value.item() if isinstance(value, np.generic) else value for value in map(x.get, FEATURES)
-    ]
-    batch, faults, _ = decode_events([ENCODER.encode(LinkEvent(type, *fields))], [0])
+    batch, faults, _ = decode_events([_ENCODER.encode(LinkEvent(type, *map(x.get, FEATURES)))], [0])
     if faults:
         raise UsageError(faults[0].detail)
     return batch

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,8 @@ from trustream.errors import UsageError
 from trustream.settings.schema import Settings
 
 VARIABLE_PREFIX = "TRUSTREAM_"
+KUBERNETES = ("service_host", "service_port")
+"""What Kubernetes sets for a Service that is called trustream."""
 
 
 def load_settings(
@@ -28,6 +31,8 @@ def load_settings(
     chosen: dict[str, Any] = {}
     for source in (stored or {}, _from_file(config), _from_variables(), overrides or {}):
         chosen |= flatten(source)
+    if word2vec := chosen.get("profiles.word2vec"):  # a state may be resumed from another folder
+        chosen["profiles.word2vec"] = str(Path(str(word2vec)).absolute())
     tree: dict[str, Any] = {}
     for key, value in chosen.items():
         if key not in KEYS:
@@ -46,6 +51,14 @@ def load_settings(
             for fault in error.errors()
         )
         raise UsageError(f"bad setting {'; '.join(faults)}") from None
+
+
+def with_flags(
+    overrides: Mapping[str, Any] | None, preset: str | None, profiles: bool | None = None
+) -> dict[str, Any]:
+    """The overrides, and the settings that have a flag of their own, where it was given."""
+    flags = {"preset": preset, "profiles.enabled": profiles}
+    return {**(overrides or {}), **{key: flag for key, flag in flags.items() if flag is not None}}
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -70,8 +83,7 @@ def _from_file(config: str | Path | None) -> dict[str, Any]:
 def _from_variables() -> dict[str, str]:
     """`TRUSTREAM_SIGNS__RANK` is `signs.rank`.
 
-    Kubernetes sets variables such as `TRUSTREAM_PORT` for any Service of our name, so only those
-    that name a section or a setting are ours to check.
+    Others may use our prefix too, so only a variable that starts with a section is ours to check.
     """
     found = {
         name.removeprefix(VARIABLE_PREFIX).lower().replace("__", "."): value
@@ -80,4 +92,9 @@ def _from_variables() -> dict[str, str]:
     }
     by_variable = {key.replace(".", "_"): key for key in KEYS}
     named = {by_variable.get(key, key): value for key, value in found.items()}
-    return {key: value for key, value in named.items() if "." in key or key in KEYS}
+    sections = {key.split(".")[0] for key in KEYS}
+    return {
+        key: value
+        for key, value in named.items()
+        if re.split("[._]", key)[0] in sections and not key.startswith(KUBERNETES)
+    }

@@ -6,7 +6,7 @@ import msgspec
 
 from trustream.codec.cells import split_labels
 from trustream.errors import UsageError
-from trustream.storage.layout import COMMENT_MARKS, split_line
+from trustream.storage.dialect import COMMENT_MARKS, split_line
 from trustream.storage.text import opened, read_lines
 
 

@@ -11,7 +11,8 @@ import polars as pl
 from trustream.codec.batch import Fault
 from trustream.codec.cells import SIGN_WORDS
 from trustream.codec.checks import MAX_RECORD_BYTES
-from trustream.storage.layout import COMMENT_MARKS, DELIMITERS, Layout, split, split_line
+from trustream.storage.dialect import COMMENT_MARKS, DELIMITERS, split, split_line
+from trustream.storage.layout import Layout
 from trustream.storage.text import Lines
 
 UNDECODED = re.compile("[\udc80-\udcff]")
@@ -47,6 +48,9 @@ def _records(
         reader = split(map(lines.__getitem__, range(start, len(lines))), delimiter, strict=True)
         try:
             for row in reader:
+                # Tab-separated text is seldom quoted, and prose has quotes of its own.
+                if delimiter == "\t" and "\n" in (text := "".join(row)) and "\t" in text:
+                    raise csv.Error
                 rows.append(row)
                 starts.append(start + reader.line_num)
         except csv.Error as error:
@@ -86,7 +90,7 @@ def _fit(rows: list[list[str]], starts: list[int], run: Lines, layout: Layout) -
         for cells in columns.values():
             cells[at] = ""
     table = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-    table = table.with_columns(place=pl.Series(places, dtype=pl.UInt64))
+    table = table.with_columns(pl.all().str.strip_chars(), place=pl.Series(places, dtype=pl.UInt64))
     if garbled:
         table = table.filter(~pl.int_range(pl.len()).is_in(garbled))
     return Rows(table, faults, lambda place: lines[place - run.first])

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from tempfile import NamedTemporaryFile
@@ -12,14 +13,14 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from trustream.codec import json_events
+from trustream.codec import columns, json_events
 from trustream.codec.batch import Decoded
-from trustream.codec.columns import by_name, by_position, is_complete, unknown_header
 from trustream.codec.tables import TableDecoder
 from trustream.errors import UsageError
 from trustream.reading import Reading
+from trustream.storage import layout
 from trustream.storage.delimited import Rows, read_rows
-from trustream.storage.layout import COMMENT_MARKS, find_layout
+from trustream.storage.dialect import COMMENT_MARKS
 from trustream.storage.text import Lines, Opened, read_lines
 
 PIECE_ROWS = 1 << 16
@@ -35,7 +36,7 @@ class Piece(NamedTuple):
 
 class Log(NamedTuple):
     pieces: Iterator[Piece]
-    has_times: bool = False  # it is a table, with a column of times
+    fields: frozenset[str] = frozenset()  # those that a table has columns for
     doubts: Callable[[], list[str]] = list  # to be asked once the pieces have been read
 
 
@@ -50,36 +51,50 @@ def open_file(file: Opened, reading: Reading, *, of_users: bool) -> Iterator[Log
         shutil.copyfileobj(file.content, copy)
         copy.flush()
         try:
-            yield open_frame(pl.scan_parquet(Path(copy.name), glob=False), reading)
+            yield open_frame(
+                pl.scan_parquet(Path(copy.name), glob=False), reading, of_users=of_users
+            )
         except pl.exceptions.ComputeError as error:
             raise OSError(str(error)) from None
 
 
-def open_frame(frame: Any, reading: Reading) -> Log:
+def open_frame(frame: Any, reading: Reading, *, of_users: bool) -> Log:
     """A polars frame, lazy or not, or a pandas one."""
-    if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        frame = _from_pandas(frame)
-    header = frame.collect_schema().names()
-    columns = by_position(reading) or by_name(header, reading)
-    if not is_complete(columns) or max(columns.values()) >= len(header):
-        raise unknown_header(header, reading)
+    is_polars = isinstance(frame, pl.DataFrame | pl.LazyFrame)
+    if not is_polars and not hasattr(frame, "iloc"):
+        raise UsageError(
+            f"expected a path, or a polars or pandas frame, not {type(frame).__name__}"
+        )
+    header = frame.collect_schema().names() if is_polars else [str(name) for name in frame.columns]
+    found = (
+        columns.of_users(header)
+        if of_users
+        else columns.by_position(reading) or columns.by_name(header, reading)
+    )
+    if not columns.is_complete(found) or max(found.values()) >= len(header):
+        raise (
+            columns.unknown_users_header(header)
+            if of_users
+            else columns.unknown_header(header, reading)
+        )
+    frame = (
+        frame.select(**{field: pl.nth(at) for field, at in found.items()})
+        if is_polars
+        else pl.DataFrame(_from_pandas(field, frame.iloc[:, at]) for field, at in found.items())
+    )
     is_lazy = isinstance(frame, pl.LazyFrame)
     parts = (
         frame.collect_batches(chunk_size=PIECE_ROWS) if is_lazy else frame.iter_slices(PIECE_ROWS)
     )
 
-    def rows(first: int, part: pl.DataFrame) -> Rows:
-        places = pl.Series("place", np.arange(first, first + len(part), dtype=np.uint64))
-        table = pl.DataFrame([places, *(part[:, at].alias(field) for field, at in columns.items())])
-        return Rows(table, [], lambda place: _as_json(part.row(place - first, named=True)))
-
-    def all_rows() -> Iterator[Rows]:
+    def rows() -> Iterator[Rows]:
         first = 1
         for part in parts:
-            yield rows(first, part)
+            places = np.arange(first, first + len(part), dtype=np.uint64)
+            yield Rows(part.with_columns(place=places), [], partial(_row_as_json, part, first))
             first += len(part)
 
-    return _table(all_rows(), reading, has_times="ts" in columns)
+    return _table(rows(), reading, found)
 
 
 def _open_text(runs: Iterator[Lines], reading: Reading, *, of_users: bool) -> Log:
@@ -95,36 +110,34 @@ def _open_text(runs: Iterator[Lines], reading: Reading, *, of_users: bool) -> Lo
         raise UsageError(
             "this is a JSON array. Write one event on each line, as `jq -c '.[]'` does."
         )
-    is_json = [line.startswith("{") for line in sample]
-    if not sample or is_json[0] or any(line.startswith('{"') for line in sample):
-        decoders = json_events.USERS if of_users else json_events.EVENTS
-        return Log(_json_piece(run, decoders) for run in runs)
-    layout = find_layout(head, reading, of_users=of_users)
-    if not is_complete(layout.columns):
-        raise UsageError("this is not JSON Lines, Parquet or a table with src and dst columns")
-    return _table(read_rows(runs, layout), reading, has_times="ts" in layout.columns)
+    if not sample or sample[0].startswith("{") or any(line.startswith('{"') for line in sample):
+        return Log(_json_piece(run, "user" if of_users else None) for run in runs)
+    table = layout.of_users(head) if of_users else layout.of_links(head, reading)
+    return _table(read_rows(runs, table), reading, table.columns)
 
 
-def _json_piece(run: Lines, decoders: Any) -> Piece:
+def _json_piece(run: Lines, default_type: str | None) -> Piece:
     first, lines = run
     places = range(first, first + len(lines))
-    decoded = json_events.decode_events(lines, places, decoders)
+    decoded = json_events.decode_events(lines, places, default_type)
     faults = [fault for fault in decoded.faults if lines[fault.place - first].strip()]
     return Piece(decoded._replace(faults=faults), lambda place: lines[place - first])
 
 
-def _table(parts: Iterable[Rows], reading: Reading, *, has_times: bool) -> Log:
+def _table(parts: Iterable[Rows], reading: Reading, fields: columns.Columns) -> Log:
     decoder = TableDecoder(reading)
     pieces = (Piece(decoder.decode(rows.table, rows.faults), rows.raw) for rows in parts)
-    return Log(pieces, has_times, decoder.doubts)
+    return Log(pieces, frozenset(fields), decoder.doubts)
 
 
-def _from_pandas(frame: Any) -> pl.DataFrame:
+def _from_pandas(field: str, column: Any) -> pl.Series:
+    if column.dtype == object and field not in ("labels", "vector"):  # it may hold any mixture
+        column = column.map(str, na_action="ignore")
     try:
-        return pl.from_pandas(frame)
+        return pl.from_pandas(column).alias(field)
     except (TypeError, ValueError) as error:
-        raise UsageError(f"expected a path, or a polars or pandas frame: {error}") from None
+        raise UsageError(f"cannot read {field} from the frame: {error}") from None
 
 
-def _as_json(row: dict[str, Any]) -> str:
-    return msgspec.json.encode(row, enc_hook=str).decode()
+def _row_as_json(part: pl.DataFrame, first: int, place: int) -> str:
+    return msgspec.json.encode(part.row(place - first, named=True), enc_hook=str).decode()

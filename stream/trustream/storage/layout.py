@@ -1,24 +1,20 @@
 """The delimiter, the header and the columns of a text table, from its first lines."""
 
-import csv
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import polars as pl
 
-from trustream.codec import cells
-from trustream.codec.columns import Columns, by_name, by_position, is_complete, unknown_header
+from trustream.codec import cells, columns
+from trustream.codec.columns import Columns
 from trustream.codec.tables import LARGEST_RATING
 from trustream.codec.times import to_seconds
 from trustream.errors import UsageError
 from trustream.reading import Reading
+from trustream.storage.dialect import COMMENT_MARKS, DELIMITERS, find_delimiter, split_line
 
-# Where two fit equally, the earlier wins: cells hold commas and spaces more often than tabs.
-DELIMITERS = "\t;,| "
-COMMENT_MARKS = ("#", "%")
 SAMPLE_ROWS = 50
-USER_COLUMNS = {"user": 0, "labels": 1, "text": 2}
 
 
 class Layout(NamedTuple):
@@ -29,56 +25,76 @@ class Layout(NamedTuple):
     first_row: int = 0  # the index of the line after the header
 
 
-def split(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Any:
-    """A `csv.reader`. As a delimiter, a space stands for any run of spaces and tabs."""
-    if delimiter == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    ended = (f"{line}\n" for line in lines)
-    return csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=strict)
+class Sample:
+    """The start of a table, whose rows need at least `needed` cells."""
+
+    def __init__(self, lines: list[str], needed: int, *, has_text: bool = False) -> None:
+        self._lines = dict(_first_lines(lines))
+        self._data = {
+            at: text for at, text in self._lines.items() if not text.startswith(COMMENT_MARKS)
+        }
+        self._needed = needed
+        self.delimiter = find_delimiter(list(self._data.values()), needed, has_text=has_text)
+        rows = {at: split_line(line, self.delimiter) for at, line in self._data.items()}
+        self.width = max(
+            widths := Counter(map(len, rows.values())), key=widths.__getitem__, default=0
+        )
+        self.rows = {at: row for at, row in rows.items() if len(row) == self.width}
+
+    def under_header(self, name: Callable[[list[str]], Columns]) -> Layout | None:
+        """The layout, if a line above the data names enough columns. It may be in a comment."""
+        for at, line in self._lines.items():
+            row = self.rows.get(at, [])
+            if sum(map(bool, row)) >= self._needed and _has_value(row):
+                break
+            others = DELIMITERS.strip(" ") if at in self._data else ""
+            for delimiter in dict.fromkeys(self.delimiter + others):
+                header = split_line(line.lstrip("".join(COMMENT_MARKS)), delimiter)
+                found = name(header)
+                if columns.is_complete(found) and self._can_head(at, header, delimiter):
+                    return Layout(delimiter, found, len(header), header, at + 1)
+        return None
+
+    def _can_head(self, at: int, header: list[str], delimiter: str) -> bool:
+        """Prose can say "from" and "to" too, but it is not as wide as the rows."""
+        if delimiter != " " and at in self._data:
+            return True
+        below = (line for other, line in self._data.items() if other > at)
+        return any(len(split_line(line, delimiter)) == len(header) for line in below)
 
 
-def split_line(line: str, delimiter: str) -> list[str]:
-    """One line by itself, however its quotes are set. No cells, if one is past csv's limit."""
-    try:
-        return next(split([line], delimiter), [])
-    except csv.Error:
-        return []
+def of_links(lines: list[str], reading: Reading) -> Layout:
+    positions = columns.by_position(reading)
+    sample = Sample(lines, 2 if reading.edge_type or positions else 3)
+    layout = sample.under_header(lambda header: columns.by_name(header, reading))
+    if layout is None:
+        (at, first), (_, second) = [*sample.rows.items(), (0, []), (0, [])][:2]
+        has_header = _has_value(second) and not _has_value(first)
+        if not positions and (has_header or reading.columns):
+            raise columns.unknown_header(first, reading)
+        layout = Layout(sample.delimiter, _unnamed(sample, reading), sample.width)
+        layout = layout._replace(header=first, first_row=at + 1) if has_header else layout
+    if positions and max(positions.values()) >= layout.width:
+        raise UsageError(f"--columns {reading.columns} names more than the {layout.width} here")
+    if not columns.is_complete(positions or layout.columns):
+        raise UsageError("this is not JSON Lines, Parquet or a table with src and dst columns")
+    return layout._replace(columns=positions or layout.columns)
 
 
-def find_layout(lines: list[str], reading: Reading, *, of_users: bool) -> Layout:
-    sample = list(_sample(lines))
-    data = [(at, line) for at, line in sample if not line.startswith(COMMENT_MARKS)]
-    positions = by_position(reading)
-    needed = 2 if reading.edge_type or positions else 3
-    best = _delimiter([line for _, line in data], needed, has_text=of_users)
-    for at, line in sample:
-        # SNAP and NumPy put the header in a comment.
-        for delimiter in dict.fromkeys(
-            best if line.startswith(COMMENT_MARKS) else best + DELIMITERS[:-1]
-        ):
-            header = split_line(line.lstrip("".join(COMMENT_MARKS)), delimiter)
-            columns = by_name(header, reading)
-            if is_complete(columns) and _heads(header, line, data, delimiter):
-                return Layout(delimiter, positions or columns, len(header), header, at + 1)
-
-    rows = [(at, split_line(line, best)) for at, line in data]
-    width = Counter(len(row) for _, row in rows).most_common(1)[0][0] if rows else 0
-    full = [(at, row) for at, row in rows if len(row) == width]
-    if len(full) > 1 and not _has_value(full[0][1]) and _has_value(full[1][1]) and not of_users:
-        if not positions:
-            raise unknown_header(full[0][1], reading)
-        return Layout(best, positions, width, full[0][1], full[0][0] + 1)
-    if reading.columns and not positions:
-        raise unknown_header(full[0][1] if full else [], reading)
-    columns = positions or (USER_COLUMNS if of_users else _unnamed([r for _, r in full], reading))
-    if positions and rows and max(positions.values()) >= width:
-        raise UsageError(f"--columns {reading.columns} names more columns than the {width} here")
-    width = max(width, 1 + max(columns.values())) if of_users else width
-    return Layout(best, {field: at for field, at in columns.items() if at < width}, width)
+def of_users(lines: list[str]) -> Layout:
+    sample = Sample(lines, 3, has_text=True)
+    if layout := sample.under_header(columns.of_users):
+        return layout
+    first = next(iter(sample.rows.values()), [])
+    if columns.of_users(first):
+        raise columns.unknown_users_header(first)
+    if sample.delimiter == " " and sample.width > 2:
+        raise UsageError("put tabs, commas or semicolons between user, labels and text")
+    return Layout(sample.delimiter, {"user": 0, "labels": 1, "text": 2}, max(sample.width, 3))
 
 
-def _sample(lines: list[str]) -> Iterator[tuple[int, str]]:
-    """The first lines that are not blank, with every comment among them."""
+def _first_lines(lines: list[str]) -> Iterator[tuple[int, str]]:
+    """Those that are not blank, with every comment among them."""
     rows = 0
     for at, line in enumerate(lines):
         if line.strip(DELIMITERS):
@@ -88,41 +104,15 @@ def _sample(lines: list[str]) -> Iterator[tuple[int, str]]:
                 return
 
 
-def _delimiter(lines: list[str], needed: int, *, has_text: bool) -> str:
-    """The first delimiter that gives most lines the cells they need, or failing that, two."""
-
-    def fit(delimiter: str) -> tuple[bool, bool, int]:
-        rows = [split_line(line, delimiter) for line in lines]
-        if delimiter == " " and has_text:
-            return False, False, 0
-        full = sum(sum(bool(cell.strip()) for cell in row) >= needed for row in rows)
-        cut = sum(len(row) > 1 for row in rows)
-        if 2 * full > len(rows):
-            return True, True, 0
-        return False, delimiter != " " and 2 * cut > len(rows), cut
-
-    return max(DELIMITERS, key=fit)
-
-
-def _heads(header: list[str], line: str, data: list[tuple[int, str]], delimiter: str) -> bool:
-    """Prose can say "from" and "to" too, but it is not as wide as the rows."""
-    if _has_value(header):
-        return False
-    if delimiter != " " and not line.startswith(COMMENT_MARKS):
-        return True
-    return any(len(split_line(row, delimiter)) == len(header) for _, row in data if row != line)
-
-
 def _has_value(row: list[str]) -> bool:
     column = pl.Series(row, dtype=pl.String)
     return cells.to_signs(column).count() > 0 or to_seconds(column).is_finite().any()
 
 
-def _unnamed(rows: list[list[str]], reading: Reading) -> Columns:
+def _unnamed(sample: Sample, reading: Reading) -> Columns:
     """Src, dst, sign, ts. In an unsigned list, the time may stand in the sign's place."""
-    columns = {"src": 0, "dst": 1, "sign": 2, "ts": 3}
-    if reading.edge_type and rows and len(rows[0]) == 3:
-        third = to_seconds(pl.Series([row[2] for row in rows]), reading.time_format).fill_nan(None)
-        if (third >= LARGEST_RATING).any():
+    if reading.edge_type and sample.width == 3:
+        third = to_seconds(pl.Series([row[2] for row in sample.rows.values()]), reading.time_format)
+        if (third.fill_nan(None) >= LARGEST_RATING).any():
             return {"src": 0, "dst": 1, "ts": 2}
-    return columns
+    return dict(zip(("src", "dst", "sign", "ts"), range(sample.width), strict=False))

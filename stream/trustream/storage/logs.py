@@ -12,6 +12,7 @@ import polars as pl
 from trustream.codec.batch import BATCH, Fault
 from trustream.codec.json_events import encode_events
 from trustream.codec.results import dead_letter
+from trustream.errors import UsageError
 from trustream.reading import Reading
 from trustream.records import DeadLetter
 from trustream.storage.formats import Log, open_file, open_frame
@@ -55,6 +56,15 @@ class Logs:
             self._events_given += len(chunk.batch)
             yield chunk
 
+    def whole(self) -> pl.DataFrame:
+        """Every event as one batch, for callers who cannot go on after a bad record."""
+        batches = []
+        for chunk in self:
+            for letter in chunk.dead_letters:
+                raise UsageError(f"{letter.origin}: {letter.detail}")
+            batches.append(chunk.batch)
+        return pl.concat(batches or [NO_EVENTS])
+
     def dead_letters(self, faults: list[Fault], batch: pl.DataFrame) -> list[DeadLetter]:
         """For events of a batch that were refused after they had been read."""
         if not faults:
@@ -68,8 +78,11 @@ class Logs:
         for number in range(len(self._sources)):
             of_users = self._reading.users is not None and number == 0
             with self._open(number, of_users=of_users) as log:
-                order = self._reading.order or ("time" if log.has_times else "file")
-                if order == "file" or of_users:
+                order = self._reading.order or ("time" if "ts" in log.fields else "file")
+                if of_users:
+                    yield from self._users(log)
+                    continue
+                if order == "file":
                     yield from map(Chunk, sorter.sorted())
                     sorter = Sorter()
                     yield from self._chunks(number, log)
@@ -84,13 +97,29 @@ class Logs:
                     sorter.add(batch.with_columns(key=key))
         yield from map(Chunk, sorter.sorted())
 
+    def _users(self, log: Log) -> Iterator[Chunk]:
+        """The file of users, dated before anything else so that it brings back nobody forgotten."""
+        batches = [NO_EVENTS]
+        for batch, dead_letters, skipped in self._chunks(0, log):
+            yield Chunk(NO_EVENTS, dead_letters, skipped)
+            batches.append(batch)
+        users = pl.concat(batches).with_columns(pl.col("ts").fill_null(0))
+        if "labels" in log.fields and users["src"].is_duplicated().any():  # a row for each label
+            labels = pl.col("labels").explode().drop_nulls().unique(maintain_order=True).implode()
+            users = users.with_columns(
+                labels=pl.when(pl.col("labels").is_not_null()).then(labels.over("src"))
+            )
+        if log.fields and "labels" not in log.fields:
+            self.doubts.append(f"{self._names[0]}: no column is called labels")
+        yield Chunk(users)
+
     @contextmanager
     def _open(self, number: int, *, of_users: bool) -> Iterator[Log]:
         source, reading = self._sources[number], self._reading
         if of_users:
             reading = Reading(encoding=reading.encoding)
         if not _is_path(source):
-            yield open_frame(source, reading)
+            yield open_frame(source, reading, of_users=of_users)
             return
         with opened(source) as self._file, open_file(self._file, reading, of_users=of_users) as log:
             yield log

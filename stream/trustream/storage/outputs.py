@@ -11,7 +11,7 @@ import msgspec
 import polars as pl
 
 from trustream.codec.batch import PREDICTIONS
-from trustream.errors import UsageError
+from trustream.errors import TrustreamError, UsageError
 from trustream.records import DeadLetter
 
 Format = Literal["jsonl", "parquet"]
@@ -77,12 +77,22 @@ class Folder:
         (self.path / SUMMARY).write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
 
     def predictions(self) -> pl.DataFrame:
-        with (self.path / f"predictions.{self.format}").open("rb") as file:
+        with self._own(f"predictions.{self.format}").open("rb") as file:
             is_parquet = self.format == "parquet"
             return pl.read_parquet(file) if is_parquet else pl.read_ndjson(file, schema=PREDICTIONS)
 
     def rejected(self) -> pl.DataFrame:
-        return pl.read_ndjson((self.path / REJECTED).read_bytes(), schema=DEAD_LETTERS)
+        return pl.read_ndjson(self._own(REJECTED).read_bytes(), schema=DEAD_LETTERS)
+
+    def settle(self, path: Path) -> None:
+        """The files have moved to `path`."""
+        self.path = path.resolve()
+        self._finished = (self.path / SUMMARY).stat().st_mtime_ns
+
+    def _own(self, name: str) -> Path:
+        if (self.path / SUMMARY).stat().st_mtime_ns != self._finished:
+            raise TrustreamError(f"a later run has replaced this one's files in {self.path}")
+        return self.path / name
 
 
 @contextmanager
@@ -100,9 +110,15 @@ def staged(out: Path, format: Format, inputs: Iterable[Path]) -> Iterator[Folder
         old.mkdir()
         folder = Folder(new, format)
         yield folder
-        _move(NAMES, out, old)
-        _move(reversed(NAMES), new, out)
-        folder.path = out.resolve()
+        written = [name for name in NAMES if (new / name).exists()]
+        try:
+            _move(NAMES, out, old)
+            _move(reversed(NAMES), new, out)
+        except BaseException:
+            _move([name for name in written if not (new / name).exists()], out, new)
+            _move(reversed(NAMES), old, out)
+            raise
+        folder.settle(out)
 
 
 def _move(names: Iterable[str], source: Path, target: Path) -> None:
@@ -116,7 +132,7 @@ def _check_replaceable(out: Path, inputs: list[Path]) -> None:
     for path in present:
         if any(log.resolve().is_relative_to(path.resolve()) for log in inputs):
             raise UsageError(f"the run would replace its own input {path}: choose another --out")
-    if out / STATE in present and out / SUMMARY not in present:
+    if present and out / SUMMARY not in present:
         raise UsageError(
-            f"{out / STATE} is not from a finished replay: move it, or choose another --out"
+            f"{present[0]} is not from a finished replay: move it, or choose another --out"
         )

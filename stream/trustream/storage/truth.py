@@ -9,11 +9,8 @@ from trustream.storage.logs import read_logs
 
 def read_truth(path: str | Path, encoding: str = "utf-8") -> dict[str, list[str]]:
     """In any form that `--users` takes. A bad line would bend the scores."""
-    truth: dict[str, list[str]] = {}
-    for chunk in read_logs([], Reading(users=path, encoding=encoding)):
-        for letter in chunk.dead_letters:
-            raise UsageError(f"{letter.origin}: {letter.detail}")
-        truth |= chunk.batch.select("src", "labels").drop_nulls().iter_rows()
+    users = read_logs([], Reading(users=path, encoding=encoding)).whole()
+    truth = dict(users.select("src", "labels").drop_nulls().iter_rows())
     if not truth:
         raise UsageError(f"{path} gives no user's labels")
     return truth
