@@ -94,6 +94,12 @@ def test_a_query_changes_nothing_and_agrees_with_the_event_after_it(preset):
     assert learned["p_trust"][0] == scored["p_trust"][0] == answers["p_trust"][-2]
 
 
+def test_a_newcomers_first_link_gets_the_same_answer_as_a_look_up():
+    ours = engine()
+    looked_up = ours.score(["ann"], ["bob"])["p_trust"][0]
+    assert ours.apply(batch([link("trust", "ann", "bob")])).predictions["p_trust"][0] == looked_up
+
+
 def test_a_repeat_is_answered_but_not_learned():
     ours = engine()
     stream = (

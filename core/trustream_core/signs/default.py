@@ -92,7 +92,10 @@ def step(
     source, target = ends.source, ends.target
     # An event without a time, such as a look-up, takes place just after the last one.
     now = shared.now._replace(time=jnp.where(link.time > 0, link.time, shared.now.time))
-    score = shared.bias + source.bias + target.bias + jnp.sum(source.row * target.row)
+    # A starting row's noise only breaks the symmetry of learning. A newcomer gets the prior.
+    common = new_record(config, jnp.uint32(0)).row
+    u, v = (jnp.where(end.seen > 0, end.row, common) for end in (source, target))
+    score = shared.bias + source.bias + target.bias + jnp.sum(u * v)
     x = _vector(features(ends, score, link.reverse, now))
     # The head never hears a lopsided source, so it has nothing to say about one.
     is_usual = ~voice.is_lopsided(source.history.counts, shared.tracker.odds)

@@ -63,8 +63,12 @@ class Decoded(NamedTuple):
 
 def as_batch(columns: pl.DataFrame) -> pl.DataFrame:
     """The columns of a batch, in order, with nulls for those that are missing."""
-    given = {column.name: column for column in columns}
-    return pl.DataFrame(
-        given[name] if name in given else pl.Series(name, dtype=dtype).clear(len(columns))
-        for name, dtype in BATCH.items()
+    return with_nulls(columns)[BATCH.names()]
+
+
+def with_nulls(columns: pl.DataFrame) -> pl.DataFrame:
+    """These columns, and nulls for the others that a batch has."""
+    present = columns.columns
+    return columns.with_columns(
+        pl.lit(None, dtype).alias(name) for name, dtype in BATCH.items() if name not in present
     )

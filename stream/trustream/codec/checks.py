@@ -26,8 +26,10 @@ class Check(NamedTuple):
 
 def to_kinds(types: pl.Series) -> pl.Series:
     """The `Kind` that each name stands for, in any case, or null."""
-    names = types.str.strip_chars().str.to_lowercase()
-    return names.cast(KIND_NAMES, strict=False).to_physical().cast(pl.UInt8).alias("kind")
+    names = types.cast(KIND_NAMES, strict=False)
+    if names.has_nulls():
+        names = types.str.strip_chars().str.to_lowercase().cast(KIND_NAMES, strict=False)
+    return names.to_physical().cast(pl.UInt8).alias("kind")
 
 
 def _absent(column: str) -> pl.Expr:

@@ -5,7 +5,7 @@ import math
 import polars as pl
 
 from trustream.codec import cells
-from trustream.codec.batch import ATTRIBUTES, BATCH, Decoded, Fault
+from trustream.codec.batch import ATTRIBUTES, Decoded, Fault, with_nulls
 from trustream.codec.checks import Check, check, to_kinds
 from trustream.codec.times import to_seconds
 from trustream.errors import UsageError
@@ -53,11 +53,7 @@ class TableDecoder:
 
     def decode(self, table: pl.DataFrame, faults: list[Fault]) -> Decoded:
         """`table` has `place`, and columns named for their fields. `faults` are the reader's."""
-        events = pl.DataFrame([self._read(column) for column in table])
-        missing = {name: dtype for name, dtype in BATCH.items() if name not in table}
-        events = events.with_columns(
-            pl.lit(None, dtype).alias(name) for name, dtype in missing.items()
-        )
+        events = with_nulls(pl.DataFrame([self._read(column) for column in table]))
         types = self._types(events)
         as_written = table.get_column("ts", default=events["ts"])
         events = events.with_columns(to_kinds(types), type=types, time=as_written)

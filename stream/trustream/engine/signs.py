@@ -89,7 +89,7 @@ class Signs:
 
 
 def _named(name: str, signs: NDArray[np.signedinteger]) -> pl.Series:
-    return SIGN_NAMES.gather(pl.Series((signs + 1).astype(np.uint32))).alias(name)
+    return SIGN_NAMES[(signs + 1).astype(np.uint32)].alias(name)
 
 
 def _by_name(shared: Any) -> dict[str, Any]:
