@@ -160,6 +160,7 @@ def main() -> None:
         for standby in (learner for learner in storm.learners if learner is not leader):
             standby.kill()
         memory = calm_memory(service, int(options.events * CALM_SHARE / CALM_ROUNDS))
+        print(f"auditing; the leader's megabytes were {memory}", file=sys.stderr)
         audited = len(service.audit().predictions)
         takeovers = sum(process.log.count("Leading") for process in service.processes)
     counts = {"faults": len(names), "takeovers": takeovers, "predictions_audited": audited}

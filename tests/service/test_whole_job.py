@@ -61,12 +61,14 @@ def test_a_first_run_makes_its_topics_and_publishes_everything(deploy, tmp_path)
     assert published(service)["seq"].to_list() == list(range(1000))
     assert [letter["reason"] for letter in service.dead_letters()] == ["bad_json"]
     check_against_recording(service)
-    wait_until(lambda: len(service.profiles()) == 540, "a profile for each user")
+    learned = events.links(0, 1000).filter(pl.col("type") != "query")
+    users = 240 + len({*learned["src"], *learned["dst"]})
+    wait_until(lambda: len(service.profiles()) == users, "a profile for each user")
     wait_until(lambda: service.profiles()[events.member(4)]["labels"] == ["Music"], "a label")
 
     for name in CONTRACT_GAUGES:
         process.wait_for(name, least=-math.inf)
-    process.wait_for("users", 540)
+    process.wait_for("users", users)
     assert process.metric("events_total", type="follow") == 960
     assert process.metric("dead_letters_total", reason="bad_json") == 1
     assert process.metric("event_latency_seconds_count") == 2201

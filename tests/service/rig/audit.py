@@ -22,6 +22,7 @@ def read_topic(address, topic, isolation="read_committed"):
         enable_auto_commit=False,
         auto_offset_reset="earliest",
         fetch_max_wait_ms=50,
+        check_crcs=False,  # in pure Python, they take longer than all the rest
         max_poll_records=50_000,
     )
     records = []
@@ -30,14 +31,13 @@ def read_topic(address, topic, isolation="read_committed"):
         consumer.assign(partitions)
         ends = consumer.end_offsets(partitions)
 
-        def read_some():
-            while polled := consumer.poll(100):
-                records.extend((r.key, r.value) for each in polled.values() for r in each)
-                if all(consumer.position(partition) >= end for partition, end in ends.items()):
-                    break
+        def is_read():
             return all(consumer.position(partition) >= end for partition, end in ends.items())
 
-        wait_until(read_some, f"the end of {topic}")
+        while not is_read():
+            polled = wait_until(lambda: consumer.poll(100) or is_read(), f"more of {topic}")
+            if polled is not True:
+                records.extend((r.key, r.value) for each in polled.values() for r in each)
     finally:
         consumer.close()
     return records
