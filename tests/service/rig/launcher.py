@@ -123,7 +123,8 @@ if SABOTAGE in ("replay", "checksum", "scores"):
         def _(apply, *arguments):
             applied = apply(*arguments)
             spoiled = applied.predictions.with_columns(p_trust=math.nan)
-            return applied._replace(predictions=spoiled)
+            is_rehearsal = spoiled["id"].has_nulls()
+            return applied if is_rehearsal else applied._replace(predictions=spoiled)
 
 
 if __name__ == "__main__":
