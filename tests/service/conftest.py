@@ -11,10 +11,6 @@ from tests.service.rig.deployment import Deployment
 collect_ignore = ["rig"]  # importing the launcher, as a search for doctests would, sets its traps
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: takes long enough to be left out of a quick run")
-
-
 @pytest.fixture(scope="session")
 def java():
     for program in ("java", "mvn"):

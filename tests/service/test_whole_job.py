@@ -84,6 +84,12 @@ def test_a_first_run_makes_its_topics_and_publishes_everything(deploy, tmp_path)
     assert trustream.load(service.state).profile(events.member(4)).labels == ["Music"]
 
 
+def test_an_ambiguous_log_publishes_nothing(service, tmp_path):
+    (stars := tmp_path / "stars.csv").write_text("ann,bob,5\neve,bob,1\n")
+    assert "--trust-min" in service.command("publish", stars, status=2).stderr
+    assert service.read(service.cluster.events) == []
+
+
 @pytest.mark.data
 def test_public_data_with_a_crash_in_the_middle(service, public_data, tmp_path):
     links = gzip.decompress((public_data / "signs/bitcoin_otc.jsonl.gz").read_bytes()).splitlines()

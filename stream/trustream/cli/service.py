@@ -125,6 +125,7 @@ def publish(
     from trustream.cli.display import print_table, progress_bar, warn
     from trustream.service import transfer
     from trustream.storage.logs import read_logs
+    from trustream.storage.ordering import held_back
 
     config, chunks = kafka.load(settings), read_logs(logs, reading.reading())
     counts = Counter(published=0, skipped=0, rejected=0)
@@ -134,11 +135,13 @@ def publish(
             for letter in dead_letters[: max(SHOWN_REJECTS - counts["rejected"], 0)]:
                 warn("warning", f"rejected {letter.origin}: {letter.detail}")
             counts.update(published=len(batch), skipped=skipped, rejected=len(dead_letters))
-            progress("Publishing", chunks.progress)
+            progress("Reading", chunks.progress)
             yield batch
+        progress("Publishing", None)
 
     with progress_bar() as progress:
-        transfer.publish(config, batches())
+        # A fault can show at the very end of a log, and what was sent cannot be taken back.
+        transfer.publish(config, held_back(batches()))
     print_table(counts.items())
     for doubt in chunks.doubts:
         warn("warning", doubt)

@@ -38,11 +38,9 @@ class SignClassifier(base.Classifier):
     Examples
     --------
     >>> from river import evaluate, metrics
-    >>> from trustream.demo import Community
-    >>> links = Community(users=50).links(500).iter_rows(named=True)
-    >>> samples = ((link, link.pop("type") == "trust") for link in links)
-    >>> evaluate.progressive_val_score(samples, SignClassifier(), metrics.ROCAUC()).get() > 0.7
-    True
+    >>> ratings = [({"src": n, "dst": f"shop{n % 4}"}, n % 4 > 0) for n in range(100)]
+    >>> evaluate.progressive_val_score(ratings, SignClassifier(), metrics.Accuracy())
+    Accuracy: 97.00%
     """
 
     def __init__(

@@ -1,6 +1,6 @@
 """A stable sort of more events than should be in memory at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -52,3 +52,12 @@ class Sorter:
     def _sorted_run(self) -> Iterator[pl.DataFrame]:
         batches, self._batches, self._bytes = self._batches, [], 0
         return pl.concat(batches).sort(ORDER).iter_slices(PIECE_ROWS) if batches else iter(())
+
+
+def held_back(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The same events in the same order, but none until the last has been read."""
+    sorter, count = Sorter(), 0
+    for batch in batches:
+        sorter.add(batch.with_row_index("key", count))
+        count += len(batch)
+    return sorter.sorted()
