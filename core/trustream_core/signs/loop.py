@@ -1,5 +1,6 @@
 """The one compiled loop that takes either sign model through events, one after another."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -136,7 +137,7 @@ def _run(
         *_, sign, reverse, time = read(events, i)
         link = Link(_as_float(sign), _as_float(reverse), time)
         ends = Ends(*(packing.unpack(layout, record) for record in words))
-        shared, source, target, decision = model.step(config, shared, ends, link)
+        shared, source, target, decision = _traced_once(model.step)(config, shared, ends, link)
         for place, old, new in zip(places(i)[:2], words[:2], (source, target), strict=True):
             records = write(records, place, jnp.where(sign != 0, packing.pack(new), old))
         answer = packing.pack((decision, ends.source.seen, ends.target.seen))
@@ -149,7 +150,7 @@ def _run(
         carry = lax.while_loop(lambda c: (c.i < count) & ~model.is_due(c.signs.shared), step, carry)
         records, shared = carry.signs
         # It runs once or not at all. Unlike a conditional, a loop updates its state in place.
-        shared = lax.while_loop(model.is_due, lambda s: model.review(config, s), shared)
+        shared = lax.while_loop(model.is_due, partial(_traced_once(model.review), config), shared)
         return carry._replace(signs=Signs(records, shared))
 
     def touch(i: Array) -> Array:
@@ -165,6 +166,11 @@ def _run(
     first = _Carry(zero, signs, fetch(signs.records, zero), jnp.zeros((BLOCK, 4), jnp.uint32))
     last = lax.while_loop(lambda c: c.i < count, period, first)
     return last.signs, last.output
+
+
+def _traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The loop is traced again for each size of table, which a model's functions never see."""
+    return jax.jit(function, static_argnums=0, inline=True)
 
 
 def _as_float(sign: UInt32[Array, ""]) -> Array:

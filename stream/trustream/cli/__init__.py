@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import io
 import sys
 
@@ -21,6 +22,10 @@ for module in (replay, evaluate, lookups, service):
 
 
 def main() -> None:
+    # Importing and tracing JAX make many objects and little garbage.
+    gc.set_threshold(100_000)
+    # The engine gives up the GIL often, and by default would wait 5 ms each time to get it back.
+    sys.setswitchinterval(0.0002)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for ids that the locale cannot show
     try:
