@@ -134,7 +134,7 @@ def _from_pandas(field: str, column: Any) -> pl.Series:
     if column.dtype == object and field not in ("labels", "vector"):  # it may hold any mixture
         column = column.map(str, na_action="ignore")
     try:
-        return pl.from_pandas(column).alias(field)
+        return pl.Series(field, column, nan_to_null=True)
     except (TypeError, ValueError) as error:
         raise UsageError(f"cannot read {field} from the frame: {error}") from None
 
