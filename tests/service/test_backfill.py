@@ -22,7 +22,7 @@ def test_a_service_goes_on_from_a_replay(service, tmp_path):
     assert "--start-at" in unsure.refusal()
     assert "Give that as --init-from" in misplaced.refusal()
     options = [f"--init-from={state}", f"--start-at={now}"]
-    first = service.start(*options, role="all")
+    first = service.start(*options, "--refresh-every=1", role="all")
     assert service.audit(resume=state).predictions["seq"][0] == 1000
     wait_until(lambda: len(service.profiles()) == 300, "the profiles of the replay")
     first.stop()

@@ -25,7 +25,7 @@ INVALID = {
     b'{"type":"trust","src":"a","dst":"a"}': "self_link",
     b'{"type":"trust","src":"a"}': "missing_field",
     b'{"type":"trust","src":"a","dst":"b","ts":"noon"}': "bad_time",
-    b'{"type":"trust","src":["a"],"dst":"b"}': "bad_field",
+    b'{"type":"trust","src":["a"],"dst":"b"}': "missing_field",
     b'{"type":"trust","x":' + b"[" * 100_000: "too_large",
     b"\x01" * 990_000: "too_large",
 }

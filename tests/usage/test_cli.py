@@ -3,11 +3,13 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
 import time
 import tomllib
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -45,6 +47,16 @@ def test_the_demo_learns_and_writes_records_of_the_contract(demo):
     assert len(profiles) == summary["users"] == 2000
     assert tuple(predictions[0]) == Prediction.__struct_fields__
     assert tuple(profiles[0]) == Profile.__struct_fields__
+
+
+def test_the_readme_shows_the_demos_scores(demo):
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    for name in ("events applied", "AUC", "macro-F1"):
+        shown, measured = (
+            float(re.search(rf"^{name} +([\d.,]+)", text, re.MULTILINE)[1].replace(",", ""))
+            for text in (readme, demo[1])
+        )
+        assert shown == pytest.approx(measured, abs=0.005)
 
 
 def test_look_ups_answer_from_the_saved_state(demo):
