@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from trustream.cli import evaluate, lookups, replay, service
+from trustream.cli import evaluate, lookups, replay, service, topics, transfer
 from trustream.cli.options import with_groups
 from trustream.errors import TrustreamError
 
@@ -16,7 +16,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (replay, evaluate, lookups, service):
+for module in (replay, evaluate, lookups, service, topics, transfer):
     for command in module.COMMANDS:
         app.command()(with_groups(command))
 

@@ -90,6 +90,28 @@ class ReadingOptions:
         return Reading(**asdict(self))
 
 
+@dataclass(frozen=True)
+class KafkaOptions:
+    bootstrap_servers: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Kafka's brokers.")
+    ] = None
+    prefix: Annotated[
+        str | None, typer.Option(help="In place of trustream in the names of topics and groups.")
+    ] = None
+    kafka_config: Annotated[
+        str | None, typer.Option(metavar="FILE", help="librdkafka properties: SASL, TLS and more.")
+    ] = None
+
+    def overrides(self, settings: SettingsOptions, **more: Any) -> dict[str, Any]:
+        flags = asdict(self) | more
+        return settings.overrides() | {f"service.{k}": v for k, v in flags.items() if v is not None}
+
+    def load(self, settings: SettingsOptions, **more: Any) -> "Settings":
+        from trustream.settings import load_settings
+
+        return load_settings(self.overrides(settings, **more), settings.config)
+
+
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Offer each field of a dataclass parameter as an option, which typer does not do itself."""
     parameters = inspect.signature(command).parameters

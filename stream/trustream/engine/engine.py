@@ -95,6 +95,20 @@ class Engine:
         parts = [self._apply(part).predictions for part in queries.iter_slices(ROUND)]
         return pl.concat(parts or [PREDICTIONS.to_frame()]).drop("seq")
 
+    def between(self, src: Any, dst: Any) -> NDArray[np.uint32]:
+        """The `Relation` bits that stand from each of these users to the other. Changes nothing."""
+        kinds = np.full(len(src), Kind.QUERY, np.uint8)
+        src, dst = (pl.Series(column, dtype=pl.String) for column in (src, dst))
+        found, _ = self._users.resolve(kinds, src, dst, cap=0)
+        self._links, before = links.apply(self._links, kinds, found.src, found.dst, 0)
+        return before.forward
+
+    def knows(self, users: Any) -> NDArray[np.bool_]:
+        """Whether each of these users has been seen, and not forgotten since."""
+        ids = pl.Series(users, dtype=pl.String)
+        found, _ = self._users.resolve(np.full(len(ids), Kind.QUERY, np.uint8), ids, ids, cap=0)
+        return found.src != NOBODY
+
     def view(self) -> GraphView:
         return GraphView.of(self.export())
 

@@ -10,7 +10,7 @@ from confluent_kafka import Consumer, Producer
 from confluent_kafka.admin import AdminClient
 
 from trustream.errors import UsageError
-from trustream.settings.service import ServiceConfig
+from trustream.settings import Settings
 
 DEADLINE = 10.0
 """Seconds that any call may wait for a broker."""
@@ -29,12 +29,16 @@ logger = logging.getLogger(__name__)
 class Cluster:
     servers: str
     prefix: str
+    sources: tuple[str, ...] = ()
+    """The platform's own topics."""
 
     @classmethod
-    def of(cls, config: ServiceConfig) -> Self:
+    def of(cls, settings: Settings) -> Self:
+        config = settings.service
         if not config.bootstrap_servers:
             raise UsageError("say where Kafka is, with --bootstrap-servers HOST:PORT")
-        return cls(config.bootstrap_servers, config.prefix)
+        sources = tuple(source.topic for source in settings.sources if source.topic)
+        return cls(config.bootstrap_servers, config.prefix, sources)
 
     @property
     def events(self) -> str:
@@ -43,7 +47,7 @@ class Cluster:
     @property
     def inputs(self) -> list[str]:
         """The topics that the learner reads."""
-        return [self.events]
+        return list(dict.fromkeys([self.events, *self.sources]))
 
     @property
     def predictions(self) -> str:

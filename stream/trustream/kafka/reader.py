@@ -39,6 +39,10 @@ class Polled:
         return [value or b"" for value in map(Message.value, self._messages)]
 
     @cached_property
+    def topics(self) -> list[str]:
+        return cast(list[str], list(map(Message.topic, self._messages)))
+
+    @cached_property
     def offsets(self) -> list[int]:
         return cast(list[int], list(map(Message.offset, self._messages)))
 

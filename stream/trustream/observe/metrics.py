@@ -63,6 +63,7 @@ class LearnerMetrics(ReplicaMetrics):
         self.snapshot_time = self._gauge("snapshot_timestamp_seconds", "When one was last written")
         self.snapshot_failures = self._counter("snapshot_failures", "Snapshots that failed")
         self.dead_letters = self._counter("dead_letters", "Records not applied", "reason")
+        self.skipped = self._counter("skipped", "Records that map to no event")
         events = self._counter("events", "Events applied", "type")
         self._events = [events.labels(kind.name.lower()) for kind in Kind]
         self._threshold = self._gauge("threshold", "The p_trust above which trust is predicted")

@@ -1,6 +1,7 @@
 """Where to read the input topics, and what their records become."""
 
 import logging
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -12,11 +13,12 @@ from trustream.kafka.admin import Admin, Layout
 from trustream.kafka.cluster import Offsets
 from trustream.kafka.journal import Cursor
 from trustream.kafka.reader import Polled
+from trustream.settings.mapping import Source
 
 logger = logging.getLogger(__name__)
 
 
-def decode(polled: Polled) -> Decoded:
+def decode(polled: Polled, sources: Sequence[Source]) -> Decoded:
     """An event's place is its index in `polled`. One without a time gets its record's."""
     decoded = decode_events(polled.values, range(len(polled)))
     batch = decoded.batch

@@ -34,7 +34,8 @@ class Learner:
         self.metrics = LearnerMetrics()
         self._plan, self._pulse = plan, pulse
         self._config = plan.settings().service
-        self._cluster = Cluster.of(self._config)
+        self._sources = plan.settings().sources
+        self._cluster = Cluster.of(plan.settings())
         self._admin = Admin(self._cluster)
         self._replica = Replica(
             self._admin, shelf_of(self._config, "snapshot"), self.metrics, pulse
@@ -60,7 +61,14 @@ class Learner:
             outputs = [self._cluster.journal, self._cluster.predictions, self._cluster.dead_letters]
             try:
                 with closing(Outbox(self._cluster, "learner", outputs)) as outbox:
-                    term = Term(self._admin, outbox, self._replica, self._archive, self.metrics)
+                    term = Term(
+                        self._admin,
+                        outbox,
+                        self._replica,
+                        self._archive,
+                        self.metrics,
+                        self._sources,
+                    )
                     while election.is_won():
                         term.serve(*self._take_over(outbox), election, self._pulse)
             finally:

@@ -37,7 +37,7 @@ class Refresher:
         self.metrics = RefreshMetrics()
         self._associations, self._pulse = plan.associations, pulse
         self._config = plan.settings().service
-        self._cluster = Cluster.of(self._config)
+        self._cluster = Cluster.of(plan.settings())
         self._admin = Admin(self._cluster)
         self._snapshots = shelf_of(self._config, "snapshot")
         self._trainer = ThreadPoolExecutor(1, "refresh")

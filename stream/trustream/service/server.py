@@ -16,7 +16,7 @@ class Server:
     def __init__(self, plan: Plan, pulse: Pulse) -> None:
         self.metrics = ServerMetrics()
         self._config, self._pulse = plan.settings().service, pulse
-        self._admin = Admin(Cluster.of(self._config))
+        self._admin = Admin(Cluster.of(plan.settings()))
         self.replica = Replica(self._admin, shelf_of(self._config, "snapshot"), self.metrics, pulse)
         self.published = Published()
         self.metrics.profiles.set_function(lambda: len(self.published.users()))

@@ -7,11 +7,11 @@ from trustream.kafka.admin import Admin, distance
 from trustream.kafka.cluster import Cluster
 from trustream.kafka.topics import require_journal
 from trustream.service.plan import shelf_of
-from trustream.settings.service import ServiceConfig
+from trustream.settings import Settings
 
 
-def status_of(config: ServiceConfig) -> dict[str, Any]:
-    cluster = Cluster.of(config)
+def status_of(settings: Settings) -> dict[str, Any]:
+    cluster, config = Cluster.of(settings), settings.service
     admin = Admin(cluster)
     require_journal(admin)
     learners, ends = admin.members("learner"), admin.ends(cluster.inputs)

@@ -1,6 +1,7 @@
 """A leader's time in office: batch after batch, each one committed whole."""
 
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ from trustream.service import inputs
 from trustream.service.archive import Archive
 from trustream.service.pulse import CHECK_SECONDS, Every, Pulse
 from trustream.service.replica import Committed, Replica, checksum
+from trustream.settings.mapping import Source
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Term:
     replica: Replica
     archive: Archive
     metrics: LearnerMetrics
+    sources: Sequence[Source]
 
     def serve(self, model: Committed, layout: Layout, election: Election, pulse: Pulse) -> None:
         """Returns when the office is lost, or the topics are no longer as in `layout`."""
@@ -59,7 +62,7 @@ class Term:
     def _learn(self, model: Committed, polled: Polled, reader: Reader) -> None:
         """Apply one batch and publish all of its effects, or none."""
         cluster = self.admin.cluster
-        batch, invalid, _ = inputs.decode(polled)
+        batch, invalid, skipped = inputs.decode(polled, self.sources)
         # The engine is about to be ahead of the journal. Unless we get to the end, it is reloaded.
         self.replica.discard()
         predictions, refused = model.engine.apply(batch)
@@ -75,6 +78,7 @@ class Term:
         model.offset = self.outbox.commit(outputs, step, reader)
         model.stamp = replace(model.stamp, cursor=cursor)
         self.replica.model = model
+        self.metrics.skipped.inc(skipped)
         self._count(polled, batch, predictions, faults)
 
     def _count(

@@ -15,21 +15,21 @@ from trustream.kafka.journal import Claim, JournalReader, Step
 from trustream.kafka.sending import Records, deliver
 from trustream.kafka.topics import ensure_topics, require_journal
 from trustream.service.pulse import Pulse
-from trustream.settings.service import ServiceConfig
+from trustream.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 
-def publish(config: ServiceConfig, batches: Iterable[pl.DataFrame]) -> None:
+def publish(settings: Settings, batches: Iterable[pl.DataFrame]) -> None:
     """Keyed by their user, so that each user's own events stay in order."""
-    cluster = Cluster.of(config)
-    ensure_topics(Admin(cluster), config.partitions)
+    cluster = Cluster.of(settings)
+    ensure_topics(Admin(cluster), settings.service.partitions)
     deliver(cluster, (Records(cluster.events, b["src"], encode_events(b)) for b in batches))
 
 
-def record(config: ServiceConfig, out: Path, follow: bool) -> int:
+def record(settings: Settings, out: Path, follow: bool) -> int:
     """Write the journal's events in the order in which they were applied. Returns how many."""
-    admin, count = Admin(Cluster.of(config)), 0
+    admin, count = Admin(Cluster.of(settings)), 0
     require_journal(admin)
     partial = out.with_name(f".partial-{out.name}")
     try:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from trustream.settings.caps import Caps
+from trustream.settings.mapping import Source
 from trustream.settings.service import ServiceConfig
 from trustream_core.profiles.config import ProfileConfig
 from trustream_core.signs.config import SignConfig
@@ -21,7 +22,8 @@ class Settings(BaseModel):
     profiles: ProfileConfig = ProfileConfig()
     caps: Caps = Caps()
     service: ServiceConfig = ServiceConfig()
+    sources: tuple[Source, ...] = ()
 
     def of_models(self) -> dict[str, Any]:
         """The settings that decide what is computed. They travel with the state."""
-        return self.model_dump(mode="json", exclude={"service"})
+        return self.model_dump(mode="json", exclude={"service", "sources"})

@@ -1,7 +1,7 @@
 """Settings of the Kafka service. None of them changes what the models compute."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from annotated_types import Ge, Interval
 from pydantic import Field
@@ -13,6 +13,8 @@ Seconds = Annotated[float, Interval(gt=0, le=1e8)]
 class ServiceConfig:
     bootstrap_servers: str | None = None
     """Kafka's brokers, as HOST:PORT with commas between them."""
+    kafka_config: str | None = None
+    """A file of librdkafka properties for every client, such as those of SASL and TLS."""
     state: str | None = None
     """The folder or fsspec URL of the snapshots. Every process of a service shares it."""
     prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")] = "trustream"
@@ -30,3 +32,8 @@ class ServiceConfig:
     metrics_host: str = "127.0.0.1"
     metrics_port: Annotated[int, Interval(ge=1, le=65535)] | None = None
     """Where /metrics, /healthz and /readyz are served, if anywhere."""
+    http: str | None = None
+    """Where look-ups are served, as HOST:PORT, if anywhere."""
+    http_token_file: str | None = None
+    """Holds the bearer token of look-ups. Any address but loopback needs one."""
+    log_format: Literal["text", "json"] = "text"

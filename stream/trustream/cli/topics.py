@@ -1,0 +1,39 @@
+"""`topics`."""
+
+from typing import Annotated
+
+import typer
+
+from trustream.cli.options import KafkaOptions, SettingsOptions
+
+
+def topics(
+    kafka: KafkaOptions,
+    settings: SettingsOptions,
+    print_only: Annotated[
+        bool, typer.Option("--print", help="List their settings and the ACLs; change nothing.")
+    ] = False,
+) -> None:
+    """Create the topics that are missing, and check the others."""
+    from trustream.cli.display import print_table
+    from trustream.kafka.admin import Admin
+    from trustream.kafka.cluster import Cluster
+    from trustream.kafka.topics import access_of, ensure_topics, topics_of
+
+    chosen = kafka.load(settings)
+    config = chosen.service
+    names = Cluster("", config.prefix)
+    wanted = topics_of(names, config.partitions)
+    if print_only:
+        configs = [" ".join(f"{k}={v}" for k, v in topic.config.items()) for topic in wanted]
+        rows = [(t.name, t.partitions, text) for t, text in zip(wanted, configs, strict=True)]
+        print_table(rows, ["topic", "partitions", "settings"])
+        print()
+        access = [(kind, name, ", ".join(allowed)) for kind, name, allowed in access_of(names)]
+        print_table(access, ["resource", "name", "operations"])
+    else:
+        created = ensure_topics(Admin(Cluster.of(chosen)), config.partitions)
+        print_table((t.name, "created" if t.name in created else "verified") for t in wanted)
+
+
+COMMANDS = [topics]
