@@ -7,6 +7,8 @@ from trustream.errors import UsageError
 
 Order = Literal["file", "time", "shuffle"]
 EdgeType = Literal["follow", "support", "forward", "trust", "distrust", "query"]
+Scale = tuple[float, float]
+"""The lowest rating that is trust, and the highest that is distrust."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,12 @@ class Reading:
     """By default, time order for tables with times, and file order for everything else."""
     users: Any = None
     """A file or a frame of user, labels and text, which is read before the logs."""
+
+    @property
+    def scale(self) -> Scale | None:
+        if self.trust_min is None or self.distrust_max is None:
+            return None
+        return self.trust_min, self.distrust_max
 
     def __post_init__(self) -> None:
         if (self.trust_min is None) != (self.distrust_max is None):

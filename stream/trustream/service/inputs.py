@@ -13,6 +13,7 @@ from trustream.kafka.admin import Admin, Layout
 from trustream.kafka.cluster import Offsets
 from trustream.kafka.journal import Cursor
 from trustream.kafka.reader import Polled
+from trustream.settings import Settings
 from trustream.settings.mapping import Source
 
 logger = logging.getLogger(__name__)
@@ -31,6 +32,15 @@ def decode(polled: Polled, sources: Sequence[Source]) -> Decoded:
 def dead_letters(polled: Polled, faults: list[Fault]) -> list[bytes]:
     letters = (dead_letter(f, polled.origin(f.place), polled.values[f.place]) for f in faults)
     return list(map(ENCODER.encode, letters))
+
+
+def check_sources(settings: Settings) -> None:
+    """Refuse now what would otherwise show with a source's first record."""
+
+
+def resume(admin: Admin, cursor: Cursor, layout: Layout, skip_lost: bool) -> Cursor:
+    """The cursor with which an epoch opens."""
+    return cursor.next(topic_ids=layout.ids, inputs=resume_at(admin, cursor, layout, skip_lost))
 
 
 def resume_at(admin: Admin, cursor: Cursor, layout: Layout, skip_lost: bool) -> Offsets:

@@ -13,8 +13,9 @@ from trustream.codec.batch import BATCH, Fault
 from trustream.codec.json_events import encode_events
 from trustream.codec.results import dead_letter
 from trustream.errors import UsageError
-from trustream.reading import Reading
+from trustream.reading import Reading, Scale
 from trustream.records import DeadLetter
+from trustream.settings.mapping import Source
 from trustream.storage.formats import Log, open_file, open_frame
 from trustream.storage.ordering import Sorter
 from trustream.storage.text import Opened, name_of, opened
@@ -33,8 +34,14 @@ class Chunk(NamedTuple):
 class Logs:
     """Iterate once for the chunks. Each source is a path, `-` for standard input, or a frame."""
 
-    def __init__(self, sources: Sequence[Any], reading: Reading) -> None:
-        self._reading = reading
+    def __init__(
+        self,
+        sources: Sequence[Any],
+        reading: Reading | None = None,
+        mappings: Sequence[Source] = (),
+        earlier_scale: Scale | None = None,
+    ) -> None:
+        self._reading = reading = reading or Reading()
         self._sources = list(sources) if reading.users is None else [reading.users, *sources]
         self.paths = [Path(source) for source in self._sources if _is_path(source)]
         self._names = [name_of(s) if _is_path(s) else "frame" for s in self._sources]
