@@ -9,7 +9,15 @@ from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 import numpy as np
 from numpy.typing import NDArray
-from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, make_wsgi_app
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Info,
+    ProcessCollector,
+    disable_created_metrics,
+    make_wsgi_app,
+)
 from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.exposition import ThreadingWSGIServer
 
@@ -19,21 +27,44 @@ from trustream_core.kinds import Kind
 
 LATENCY_BOUNDS = np.array([0.01, 0.03, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, math.inf])
 REFRESH_OUTCOMES = ("published", "unchanged", "held_back", "failed")
+DEAD_LETTER_REASONS = (
+    *("bad_json", "bad_encoding", "bad_row", "bad_sign", "bad_field", "bad_time"),
+    *("unknown_type", "missing_field", "self_link", "too_large"),
+    *("too_many_users", "too_many_links", "too_many_labels"),
+)
 
 
 class Metrics:
     """Those of one role."""
 
     def __init__(self) -> None:
+        disable_created_metrics()
         self.registry = CollectorRegistry()
 
-    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
-        return Counter(f"trustream_{name}", meaning, labels, registry=self.registry)
+    def _counter(self, name: str, meaning: str, **labels: Iterable[str]) -> Counter:
+        """Every series exists from zero, or `increase` would miss its first rise."""
+        counter = Counter(f"trustream_{name}", meaning, labels, registry=self.registry)
+        for label, values in labels.items():
+            for value in values:
+                counter.labels(**{label: value})
+        return counter
 
     def _gauge(self, name: str, meaning: str, start: float = math.nan) -> Gauge:
         gauge = Gauge(f"trustream_{name}", meaning, registry=self.registry)
         gauge.set(start)
         return gauge
+
+
+class ProcessMetrics(Metrics):
+    def __init__(self, role: str, version: str) -> None:
+        super().__init__()
+        ProcessCollector(registry=self.registry)
+        about = Info("trustream", "The role and release of this process", registry=self.registry)
+        about.info({"role": role, "version": version})
+        self.ready = self._gauge("ready", "1 while /readyz holds")
+        self.silence = self._gauge("silence_seconds", "Since the role's loop last turned")
+        self.snapshot_every = self._gauge("snapshot_every_seconds", "service.snapshot_every")
+        self.refresh_every = self._gauge("refresh_every_seconds", "service.refresh_every")
 
 
 class ReplicaMetrics(Metrics):
@@ -62,10 +93,14 @@ class LearnerMetrics(ReplicaMetrics):
         self.blocked = self._gauge("blocked_records", "Input records behind an open transaction")
         self.snapshot_time = self._gauge("snapshot_timestamp_seconds", "When one was last written")
         self.snapshot_failures = self._counter("snapshot_failures", "Snapshots that failed")
-        self.dead_letters = self._counter("dead_letters", "Records not applied", "reason")
+        self.dead_letters = self._counter(
+            "dead_letters", "Records not applied", reason=DEAD_LETTER_REASONS
+        )
         self.skipped = self._counter("skipped", "Records that map to no event")
-        events = self._counter("events", "Events applied", "type")
-        self._events = [events.labels(kind.name.lower()) for kind in Kind]
+        types = [kind.name.lower() for kind in Kind]
+        events = self._counter("events", "Events applied", type=types)
+        self._events = list(map(events.labels, types))
+        self._event_time = self._gauge("event_timestamp_seconds", "When one was last applied", 0)
         self._threshold = self._gauge("threshold", "The p_trust above which trust is predicted")
         self._auc = self._gauge("window_auc", "AUC of recent predictions")
         self._macro_f1 = self._gauge("window_macro_f1", "Macro-F1 of recent predictions")
@@ -78,6 +113,7 @@ class LearnerMetrics(ReplicaMetrics):
         for counter, count in zip(self._events, np.bincount(kinds).tolist(), strict=False):
             if count:
                 counter.inc(count)
+                self._event_time.set_to_current_time()
 
     def show_quality(self) -> None:
         quality = self.quality
@@ -104,7 +140,9 @@ class RefreshMetrics(Metrics):
         self.f1 = self._gauge("refresh_f1", "Validation micro-F1 of the published refresh")
         self.written = self._counter("profiles_published", "Profiles written to their topic")
         self.tombstones = self._counter("tombstones", "Profiles erased from their topic")
-        outcomes = self._counter("refreshes", "Refreshes, by how they ended", "outcome")
+        outcomes = self._counter(
+            "refreshes", "Refreshes, by how they ended", outcome=REFRESH_OUTCOMES
+        )
         self.outcomes = {outcome: outcomes.labels(outcome) for outcome in REFRESH_OUTCOMES}
 
     def stand_by(self) -> None:
@@ -120,7 +158,8 @@ class Latency:
         self._tally = np.zeros(len(LATENCY_BOUNDS), np.int64), 0.0
 
     def observe(self, seconds: NDArray[np.float64]) -> None:
-        known = seconds[seconds >= 0]
+        # A producer's clock may be ahead of ours, and a record may have no time.
+        known = np.fmax(seconds, 0)
         added = np.bincount(LATENCY_BOUNDS.searchsorted(known), minlength=len(LATENCY_BOUNDS))
         counts, total = self._tally
         self._tally = counts + added, total + float(known.sum())
@@ -137,13 +176,14 @@ class Latency:
 
 
 class Relayed:
-    """The last metrics that another process sent."""
+    """The last metrics that a refresher sent, or while there is none, those of an idle one."""
 
     def __init__(self) -> None:
         self.families: list[Metric] = []
+        self._idle = RefreshMetrics().registry
 
     def collect(self) -> Iterable[Metric]:
-        return self.families
+        return self.families or self._idle.collect()
 
 
 def or_nan(value: float | None) -> float:

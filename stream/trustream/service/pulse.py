@@ -9,10 +9,15 @@ from contextlib import suppress
 
 from trustream.kafka.errors import BrokerError
 
+STALLED_SECONDS = 30
+"""A loop that has not turned for this long is not ready. Any one call to Kafka ends sooner."""
 STUCK_SECONDS = 300
+"""After this long, only a restart will help. Loading a large snapshot must take less."""
 RETRY_SECONDS = 0.5
 CHECK_SECONDS = 1.0
 """How often a role asks the brokers about topics and lag."""
+
+BEHIND = "behind the journal"
 
 logger = logging.getLogger(__name__)
 
@@ -23,9 +28,22 @@ class Stopped(BaseException):
 
 class Pulse:
     def __init__(self) -> None:
-        self.ready = False
         self.stopping = False
         self._last = time.monotonic()
+        self.trouble: str | None = "starting"
+        """Why the role is not ready, by its own account."""
+
+    @property
+    def ready(self) -> bool:
+        """The role has said that it keeps up, and has neither stalled nor been stopped since."""
+        return not self.why_unready()
+
+    @ready.setter
+    def ready(self, keeps_up: bool) -> None:
+        if keeps_up and self.trouble not in (None, BEHIND):
+            logger.info("Ready.")
+        # A follower under load can fall behind often, which is not worth a line each time.
+        self.trouble = None if keeps_up else self.trouble or BEHIND
 
     def stop_on_signals(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -36,8 +54,21 @@ class Pulse:
         if self.stopping:
             raise Stopped
 
+    def silence(self) -> float:
+        return time.monotonic() - self._last
+
     def is_alive(self) -> bool:
-        return time.monotonic() - self._last < STUCK_SECONDS
+        return not self.why_stuck()
+
+    def why_stuck(self) -> str | None:
+        return self._silent_for(STUCK_SECONDS)
+
+    def why_unready(self) -> str | None:
+        return "stopping" if self.stopping else self._silent_for(STALLED_SECONDS) or self.trouble
+
+    def _silent_for(self, limit: float) -> str | None:
+        silence = self.silence()
+        return f"stalled for {silence:.0f} s" if silence >= limit else None
 
     def persist(self, work: Callable[[], None]) -> None:
         """Work until stopped. Whatever Kafka fails at, the cure is to begin again."""
@@ -48,10 +79,11 @@ class Pulse:
                 try:
                     work()
                 except BrokerError as error:
-                    if self.ready or complaint.is_due():
+                    if complaint.is_due() or not self.trouble:
                         logger.warning("%s. Trying again.", str(error).rstrip("."))
-                    self.ready = False
+                    self.trouble = "starting again after a failure of Kafka: see the log"
                     time.sleep(RETRY_SECONDS)
+        logger.info("Stopping, as asked.")
 
 
 class Every:

@@ -66,6 +66,7 @@ class Refresher:
         reminder.restart()
         while not self._snapshots.numbers():
             self._pulse.beat()
+            self._pulse.trouble = "waiting for the learner's first snapshot in --state"
             if reminder.is_due():
                 logger.warning("There is no snapshot in --state yet. Is it the learner's?")
             time.sleep(RETRY_SECONDS)
@@ -82,6 +83,7 @@ class Refresher:
             self._pulse.ready = True
             if store.current:
                 self.metrics.time.set(store.made)
+                self.metrics.f1.set(or_nan(store.current.f1))
             logger.info("Writing the profiles.")
             self._lead(election, writer, store)
 
