@@ -15,8 +15,10 @@ from prometheus_client import CollectorRegistry
 
 from trustream.compilation import use_cache
 from trustream.errors import TrustreamError
-from trustream.observe.metrics import Relayed, serving
+from trustream.observe.logs import log_as
+from trustream.observe.metrics import Relayed
 from trustream.service.plan import Plan
+from trustream.service.probes import probed
 from trustream.service.pulse import Pulse
 from trustream.service.refresher import Refresher
 
@@ -33,13 +35,10 @@ logger = logging.getLogger(__name__)
 
 def run(role: str, plan: Plan) -> None:
     """Run until a signal, or until going on would not be safe. Ends the process."""
-    with _process() as pulse, ExitStack() as stack:
+    with _process(role, plan) as pulse, ExitStack() as stack:
         config = plan.settings().service
         worker = _worker(role, plan, pulse)
-        if config.metrics_port:
-            probes = {"/healthz": pulse.is_alive, "/readyz": lambda: pulse.ready}
-            registry = worker.metrics.registry
-            stack.enter_context(serving(config.metrics_host, config.metrics_port, registry, probes))
+        stack.enter_context(probed(role, config, pulse, worker.metrics.registry))
         if role == "all":
             stack.enter_context(_refresher_beside(plan, worker.metrics.registry))
         worker.run()
@@ -57,13 +56,13 @@ def _worker(role: str, plan: Plan, pulse: Pulse) -> "Refresher | Learner | Serve
 
 
 @contextmanager
-def _process() -> Iterator[Pulse]:
+def _process(role: str, plan: Plan) -> Iterator[Pulse]:
     """Ends the process without waiting for threads, because training cannot be interrupted."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
-    logging.getLogger("trustream").setLevel(logging.INFO)
+    log_as("text", role)  # until the settings are known to be good
     pulse, status = Pulse(), 0
     pulse.stop_on_signals()
     try:
+        log_as(plan.settings().service.log_format, role)
         yield pulse
     except TrustreamError as error:
         logger.error("Stopping: %s", error)
@@ -110,7 +109,7 @@ def _refresher_beside(plan: Plan, registry: CollectorRegistry) -> Iterator[None]
 
 def _refresh_and_relay(plan: Plan, parent: Connection) -> None:
     os.nice(10)
-    with _process() as pulse:
+    with _process("refresher", plan) as pulse:
         refresher = Refresher(plan, pulse)
 
         def relay() -> None:
