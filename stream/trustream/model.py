@@ -11,13 +11,16 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from trustream.codec.pairs import pair_ids
+from trustream.engine.excerpt import excerpt
 from trustream.engine.state import State
+from trustream.engine.view import GraphView
 from trustream.errors import UsageError
-from trustream.reading import Reading
+from trustream.reading import Reading, Scale
 from trustream.records import Profile, Trust
 from trustream.refresh import Refresh, refresh
 from trustream.settings import Settings, load_settings
-from trustream.storage.logs import read_logs
+from trustream.storage.logs import Logs
 from trustream.storage.snapshots import Shelf
 from trustream_core.kinds import Kind
 
@@ -48,6 +51,8 @@ class Model:
             state.facts.get("associations", ()) if state else ()
         )
         """Sets of labels that belong together, beside those of the users."""
+        self.scale: Scale | None = state.facts.get("scale") if state else None
+        """The `trust_min` and `distrust_max` with which its logs were last replayed."""
         self._state = state
 
     @cached_property
@@ -59,12 +64,12 @@ class Model:
 
     def predict(self, src: str | int, dst: str | int) -> Trust:
         """Will `src` trust `dst`? An unknown user gets the prior, and nothing is learned."""
-        answer = self.predict_many(pl.DataFrame({"src": [str(src)], "dst": [str(dst)]}))
-        return msgspec.convert(answer.row(0, named=True), Trust)
+        src, dst = pair_ids(src, dst)
+        return msgspec.convert(self.engine.score([src], [dst]).row(0, named=True), Trust)
 
     def predict_many(self, pairs: Any, **reading: Any) -> pl.DataFrame:
         """`predict` for each row of a frame with the columns src and dst."""
-        queries = _valid_events(pairs, Reading(edge_type="query", order="file", **reading))
+        queries = self._valid_events(pairs, Reading(edge_type="query", order="file", **reading))
         answers = self.engine.score(queries["src"], queries["dst"], queries["ts"])
         return answers.select(Trust.__struct_fields__)
 
@@ -74,7 +79,7 @@ class Model:
         A bad row raises `UsageError` before anything is learned. `reading` takes the options of
         `Reading`, such as `trust_min`.
         """
-        batch = _valid_events(events, Reading(**{"order": "file", **reading}))
+        batch = self._valid_events(events, Reading(**{"order": "file", **reading}))
         predictions, refused = self.engine.apply(batch)
         if self.refresh and (forgets := batch["kind"] == Kind.FORGET).any():
             self.refresh = self.refresh.without(batch["src"].filter(forgets).to_list())
@@ -84,9 +89,15 @@ class Model:
             warnings.warn(message, stacklevel=2)
         return predictions
 
-    def refresh_profiles(self) -> Refresh:
-        """Profile every user anew, starting from the last refresh."""
-        self.refresh = refresh(self.engine.view(), self.settings, self.associations, self.refresh)
+    def refresh_profiles(self, save_to: str | Path | None = None) -> Refresh:
+        """Profile every user anew, starting from the last refresh.
+
+        `save_to` also does what `save` does, from the same export of the engine.
+        """
+        view = self._save(save_to) if save_to else self.engine.view()
+        self.refresh = refresh(view, self.settings, self.associations, self.refresh)
+        if save_to:
+            self._save_profiles(save_to)
         return self.refresh
 
     def profile(self, user: str | int) -> Profile | None:
@@ -99,11 +110,36 @@ class Model:
         return self.refresh.label_embeddings if self.refresh else {}
 
     def save(self, folder: str | Path) -> None:
-        """Write the state that `load` and `--resume` read, in place of any earlier one there."""
-        _replace(Shelf(folder, "refresh"), self.refresh.export() if self.refresh else None)
+        """Write the state that `load` and `--resume` read, in place of any earlier one there.
+
+        A service's `--state` is refused.
+        """
+        self._save(folder)
+
+    def _save(self, folder: str | Path) -> GraphView:
+        """Returns the graph that was saved."""
+        shelf = Shelf(folder)
+        if (label := shelf.newest_label()) and "service" in label.facts:
+            raise UsageError(
+                f"{folder} is the --state of a service, which cannot go on without its snapshots."
+                " Save to another folder."
+            )
+        # First, so that a failure cannot leave the profile of a user whom the state has forgotten.
+        self._save_profiles(folder)
         state = self.engine.export()
-        facts = state.facts | {"associations": [list(labels) for labels in self.associations]}
-        _replace(Shelf(folder), replace(state, facts=facts))
+        ours = {"associations": [list(each) for each in self.associations], "scale": self.scale}
+        _replace(shelf, replace(state, facts=state.facts | ours))
+        return GraphView.of(state)
+
+    def _save_profiles(self, folder: str | Path) -> None:
+        _replace(Shelf(folder, "refresh"), self.refresh.export() if self.refresh else None)
+
+    def _valid_events(self, frame: Any, reading: Reading) -> pl.DataFrame:
+        logs = Logs([frame], reading, self.settings.sources, self.scale)
+        batch = logs.whole()
+        for doubt in logs.doubts:
+            warnings.warn(doubt, stacklevel=3)
+        return batch
 
 
 def load(
@@ -112,34 +148,38 @@ def load(
     """The model in a state folder: a replay's `state`, or a service's `--state`.
 
     It keeps the settings that it was learned with, but for those in `settings` and `config`.
+    As in a service, a damaged snapshot is passed over with a warning if an older one is intact.
     """
-    shelf = Shelf(state)
-    snapshot = shelf.load(_saved(shelf, state)[0])
+    snapshot = _newest_snapshot(state)
     chosen = load_settings(settings, config, stored=snapshot.facts["settings"])
     return Model(chosen, snapshot, load_profiles(state))
 
 
+def load_signs(state: str | Path, only: list[str] | None = None) -> Model:
+    """For one look-up: the model without its profiles, and perhaps of `only` a few users."""
+    snapshot = _newest_snapshot(state)
+    settings = load_settings(stored=snapshot.facts["settings"])
+    return Model(settings, excerpt(snapshot, only) if only else snapshot)
+
+
 def load_profiles(state: str | Path) -> Refresh | None:
     """The last refresh in a state folder."""
-    _saved(Shelf(state), state)
+    if not Shelf(state).numbers():
+        raise _nothing_saved(state)
     stored = Shelf(state, "refresh").newest()
     return Refresh.restore(stored) if stored else None
 
 
-def _saved(shelf: Shelf, state: str | Path) -> list[int]:
-    if not (numbers := shelf.numbers()):
-        inner = Path(state, "state")
-        hint = f" Did you mean {inner}?" if inner.is_dir() else ""
-        raise UsageError(f"{state} holds no saved state.{hint}")
-    return numbers
+def _newest_snapshot(state: str | Path) -> State:
+    if not (snapshot := Shelf(state).newest()):
+        raise _nothing_saved(state)
+    return snapshot
 
 
-def _valid_events(frame: Any, reading: Reading) -> pl.DataFrame:
-    logs = read_logs([frame], reading)
-    batch = logs.whole()
-    for doubt in logs.doubts:
-        warnings.warn(doubt, stacklevel=3)
-    return batch
+def _nothing_saved(state: str | Path) -> UsageError:
+    inner = Path(state, "state")
+    hint = f" Did you mean {inner}?" if inner.is_dir() else ""
+    return UsageError(f"{state} holds no saved state.{hint}")
 
 
 def _replace(shelf: Shelf, state: State | None) -> None:

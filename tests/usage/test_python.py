@@ -4,7 +4,9 @@ import json
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,8 @@ import trustream
 from tests.support import about, link
 from trustream.demo import Community
 from trustream.integrations.river import SignClassifier
+from trustream.model import load_signs
+from trustream.storage.snapshots import Shelf
 
 LINKS = Community(80).links(1500)
 
@@ -72,6 +76,57 @@ def test_a_saved_model_answers_the_same_and_learns_on(result, tmp_path):
     assert model.predict("u1", "u2").standing == "distrust"
     model.save(tmp_path)
     assert trustream.load(tmp_path).profile("u40") is None
+
+
+def test_a_services_state_is_read_but_never_replaced(result, tmp_path):
+    state, shelf = result.model.engine.export(), Shelf(tmp_path)
+    for number in (7, 9):
+        shelf.save(number, replace(state, facts=state.facts | {"service": {}}))
+    Shelf(tmp_path, "refresh").save(1, result.model.refresh.export())
+    before, model = sorted(tmp_path.rglob("*")), trustream.load(tmp_path)
+    for save in (model.save, model.refresh_profiles):
+        with pytest.raises(trustream.UsageError, match="--state of a service"):
+            save(tmp_path)
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_damaged_snapshot_is_passed_over_only_for_an_intact_one(result, tmp_path, caplog):
+    for number in (1, 2):
+        Shelf(tmp_path).save(number, result.model.engine.export())
+    older, newer = sorted(tmp_path.glob("*/pairs.npy"))
+    newer.write_bytes(b"damaged")
+    assert trustream.load(tmp_path).predict("u1", "u2") == result.model.predict("u1", "u2")
+    assert "Using an older state" in caplog.text
+    older.unlink()
+    with pytest.raises(trustream.TrustreamError, match="does not match its checksum"):
+        trustream.load(tmp_path)
+
+
+def test_one_export_serves_a_refresh_and_the_saved_state(result, tmp_path):
+    model = trustream.Model(state=result.model.engine.export())
+    with patch.object(model.engine, "export", wraps=model.engine.export) as export:
+        model.refresh_profiles(save_to=tmp_path)
+    assert export.call_count == 1
+    assert trustream.load(tmp_path).profile("u40") == model.profile("u40") is not None
+
+
+def test_a_look_up_that_loads_two_users_answers_as_the_whole_model(result, tmp_path):
+    result.model.save(tmp_path)
+    linked = LINKS["src", "dst"].row(-1)
+    for pair in (linked, linked[::-1], ("u1", "nobody"), ("no", "body")):
+        part = load_signs(tmp_path, only=[*pair])
+        assert part.predict(*pair) == result.model.predict(*pair)
+        assert part.engine.users <= 2
+
+
+@pytest.mark.parametrize(
+    ("dst", "message"),
+    [("7", "same user"), ("", "dst is empty"), ("é" * 513, "1024 bytes"), ("\udc80", "not UTF-8")],
+    ids=["self", "empty", "long", "bytes"],
+)
+def test_a_look_up_refuses_what_no_event_could_name(result, dst, message):
+    with pytest.raises(trustream.UsageError, match=message):
+        result.model.predict(7, dst)
 
 
 def test_a_file_of_users_does_not_bring_back_a_forgotten_one(tmp_path):
