@@ -20,7 +20,7 @@ from sklearn.metrics import roc_auc_score
 
 from trustream.cli.display import print_table
 from trustream.demo import Community
-from trustream.storage.logs import read_logs
+from trustream.storage.logs import Logs
 from trustream_core.kinds import Kind
 
 BASELINE = "vw --lrq uv16"
@@ -65,7 +65,7 @@ def contestants() -> dict[str, list[str]]:
 
 
 def recorded(log: Path) -> pl.DataFrame:
-    events = pl.concat(chunk.batch for chunk in read_logs([log]))
+    events = pl.concat(chunk.batch for chunk in Logs([log]))
     links = events.filter(pl.col("kind") <= Kind.DISTRUST)
     return links.select(
         "src", "dst", "ts", type=pl.Series(["trust", "distrust"]).gather(links["kind"])

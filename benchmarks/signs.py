@@ -18,7 +18,7 @@ import polars as pl
 from trustream.evaluate import links
 from trustream.evaluate.report import evaluate
 from trustream.settings import Settings
-from trustream.storage.logs import read_logs
+from trustream.storage.logs import Logs
 from trustream_core.signs import default, factors, head, threshold, voice
 
 STREAMS = ("bitcoin_alpha", "bitcoin_otc", "wiki_elections", "slashdot", "epinions")
@@ -59,7 +59,7 @@ def print_row(*cells: str) -> None:
 
 
 def accuracy(logs: list[Path]) -> None:
-    reports = [evaluate(read_logs([log]), Settings(), splits=5) for log in logs]
+    reports = [evaluate(Logs([log]), Settings(), splits=5) for log in logs]
     for protocol in ("stream", "held_out"):
         for model in links.MODELS:
             print_row(f"{protocol}, {model}", *(cell(getattr(r, protocol), model) for r in reports))
@@ -68,7 +68,7 @@ def accuracy(logs: list[Path]) -> None:
 
 
 def ablation(logs: list[Path]) -> None:
-    batches = [pl.concat(chunk.batch for chunk in read_logs([log])) for log in logs]
+    batches = [pl.concat(chunk.batch for chunk in Logs([log])) for log in logs]
     for name, removed in ABLATIONS.items():
         jax.clear_caches()
         cells = []
