@@ -58,7 +58,7 @@ class Engine:
     def __init__(self, settings: Settings, state: State | None = None) -> None:
         """A new engine, or the one that `state` was exported from, under `settings`."""
         self.settings = settings
-        self._keeps_links = _layout(settings)["links"]
+        self.keeps_links = _layout(settings)["links"]
         if state:
             _check_layout(settings, state.facts["layout"])
         self._load(state or _empty())
@@ -164,7 +164,7 @@ class Engine:
         over["labels"] = self._attributes.apply(kinds, found.src, batch, caps.labels)
 
         before = links.Before.nothing(len(batch))
-        if self._keeps_links:
+        if self.keeps_links:
             self._links, before = links.apply(self._links, kinds, found.src, found.dst, caps.links)
         over["links"] = before.refused
 

@@ -31,6 +31,8 @@ class Cursor(msgspec.Struct, frozen=True):
     topic_ids: dict[str, str]
     inputs: Offsets
     """The next input records to apply."""
+    paused: dict[str, tuple[str, list[int]]] = {}
+    """The id and offsets of each source that has left the settings, in case it comes back."""
 
     def next(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, sequence=self.sequence + 1, **changes)

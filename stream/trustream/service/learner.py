@@ -34,6 +34,7 @@ class Learner:
         self.metrics = LearnerMetrics()
         self._plan, self._pulse = plan, pulse
         self._config = plan.settings().service
+        inputs.check_sources(plan.settings())
         self._sources = plan.settings().sources
         self._cluster = Cluster.of(plan.settings())
         self._admin = Admin(self._cluster)
@@ -93,8 +94,7 @@ class Learner:
         model = self._replica.model or begin_history(plan, self._admin, layout, claimed)
         check_import(plan, model.stamp)
         check_journal(model.stamp.cursor, self._cluster.journal, layout)
-        offsets = inputs.resume_at(self._admin, model.stamp.cursor, layout, plan.skip_lost_input)
-        cursor = model.stamp.cursor.next(topic_ids=layout.ids, inputs=offsets)
+        cursor = inputs.resume(self._admin, model.stamp.cursor, layout, plan.skip_lost_input)
         engine = with_settings(model.engine, plan.settings(model.engine.settings.of_models()))
         offset = outbox.commit(entry=Epoch(cursor, engine.settings.of_models(), SEMANTICS))
         model = Committed(engine, replace(model.stamp, cursor=cursor, semantics=SEMANTICS), offset)
