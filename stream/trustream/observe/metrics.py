@@ -1,11 +1,7 @@
 """What a service tells Prometheus. No label holds user data, and nothing is counted per event."""
 
 import math
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
-from wsgiref.simple_server import WSGIRequestHandler, make_server
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +12,9 @@ from prometheus_client import (
     Info,
     ProcessCollector,
     disable_created_metrics,
-    make_wsgi_app,
 )
 from prometheus_client.core import HistogramMetricFamily, Metric
-from prometheus_client.exposition import ThreadingWSGIServer
 
-from trustream.errors import TrustreamError
 from trustream.observe.quality import Quality
 from trustream_core.kinds import Kind
 
@@ -188,42 +181,3 @@ class Relayed:
 
 def or_nan(value: float | None) -> float:
     return math.nan if value is None else value
-
-
-@contextmanager
-def serving(
-    host: str, port: int, registry: CollectorRegistry, probes: dict[str, Callable[[], bool]]
-) -> Iterator[None]:
-    """Serve /metrics, and at each probe's path a 200 if it holds and a 503 if not."""
-    ProcessCollector(registry=registry)
-    metrics = make_wsgi_app(registry)
-
-    def app(request: dict[str, Any], respond: Callable[..., Any]) -> Iterable[bytes]:
-        path = request["PATH_INFO"]
-        if path == "/metrics":
-            return metrics(request, respond)
-        status = "404 Not Found"
-        if path in probes:
-            status = "200 OK" if probes[path]() else "503 Service Unavailable"
-        respond(status, [("Content-Type", "text/plain")])
-        return [f"{status}\n".encode()]
-
-    try:
-        server = make_server(host, port, app, ThreadingWSGIServer, _QuietHandler)
-    except OSError as error:
-        raise TrustreamError(
-            f"cannot serve metrics at {host}:{port}: {error.strerror}. Choose another port."
-        ) from None
-    with server:
-        threading.Thread(target=server.serve_forever, name="metrics", daemon=True).start()
-        try:
-            yield
-        finally:
-            server.shutdown()
-
-
-class _QuietHandler(WSGIRequestHandler):
-    timeout = 30
-
-    def log_message(self, *_: Any, **__: Any) -> None:
-        """Probes come every few seconds."""

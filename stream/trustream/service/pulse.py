@@ -32,6 +32,8 @@ class Pulse:
         self._last = time.monotonic()
         self.trouble: str | None = "starting"
         """Why the role is not ready, by its own account."""
+        self.conditions: list[Callable[[], str | None]] = []
+        """Whatever else readiness depends on. Each says what is wrong, if anything."""
 
     @property
     def ready(self) -> bool:
@@ -57,14 +59,14 @@ class Pulse:
     def silence(self) -> float:
         return time.monotonic() - self._last
 
-    def is_alive(self) -> bool:
-        return not self.why_stuck()
-
     def why_stuck(self) -> str | None:
         return self._silent_for(STUCK_SECONDS)
 
     def why_unready(self) -> str | None:
-        return "stopping" if self.stopping else self._silent_for(STALLED_SECONDS) or self.trouble
+        if self.stopping:
+            return "stopping"
+        unmet = filter(None, (condition() for condition in self.conditions))
+        return self._silent_for(STALLED_SECONDS) or self.trouble or next(unmet, None)
 
     def _silent_for(self, limit: float) -> str | None:
         silence = self.silence()
