@@ -14,9 +14,11 @@ QUICK_ELECTIONS = "group.min.session.timeout.ms=1000"
 
 
 class Broker:
-    def __init__(self, folder, *properties):
+    def __init__(self, folder, *properties, sasl_ssl_port=None):
         self.folder = folder
         self._options = [f"--data={folder}", *(f"--property={each}" for each in properties)]
+        if sasl_ssl_port:
+            self._options.append(f"--sasl-ssl-port={sasl_ssl_port}")
 
     def __enter__(self):
         self.start()
