@@ -36,6 +36,7 @@ class Admin:
 
     @translated()
     def layout(self, topics: list[str]) -> Layout:
+        self.client.poll(0)  # or its log lines pile up
         asked = self.client.describe_topics(TopicCollection(topics), request_timeout=DEADLINE)
         found = {topic: answer.result() for topic, answer in asked.items()}
         return Layout(

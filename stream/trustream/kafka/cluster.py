@@ -3,14 +3,19 @@
 import logging
 import os
 import socket
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
-from confluent_kafka import Consumer, Producer
+from confluent_kafka import Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from trustream.errors import UsageError
-from trustream.settings import Settings
+from trustream.kafka.properties import read_properties, redacted
+
+if TYPE_CHECKING:
+    from trustream.settings import Settings
 
 DEADLINE = 10.0
 """Seconds that any call may wait for a broker."""
@@ -22,6 +27,8 @@ Office = Literal["learner", "refresher"]
 Offsets = dict[str, list[int]]
 """For each topic, an offset in each of its partitions."""
 
+Client = TypeVar("Client")
+
 logger = logging.getLogger(__name__)
 
 
@@ -31,14 +38,38 @@ class Cluster:
     prefix: str
     sources: tuple[str, ...] = ()
     """The platform's own topics."""
+    properties: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    """The operator's, for every client. They hold secrets."""
+
+    def __post_init__(self) -> None:
+        outputs = {self.predictions, self.profiles, self.dead_letters, self.journal}
+        if looped := outputs.intersection(self.sources):
+            raise UsageError(f"[[sources]] names {min(looped)}, which this service itself writes")
 
     @classmethod
-    def of(cls, settings: Settings) -> Self:
+    def of(cls, settings: "Settings") -> Self:
         config = settings.service
-        if not config.bootstrap_servers:
-            raise UsageError("say where Kafka is, with --bootstrap-servers HOST:PORT")
-        sources = tuple(source.topic for source in settings.sources if source.topic)
-        return cls(config.bootstrap_servers, config.prefix, sources)
+        return cls.at(
+            config.bootstrap_servers, config.prefix, config.kafka_config, sources_of(settings)
+        )
+
+    @classmethod
+    def at(
+        cls,
+        servers: str | None,
+        prefix: str,
+        kafka_config: str | Path | None,
+        sources: tuple[str, ...] = (),
+    ) -> Self:
+        """`servers` outranks the file's bootstrap.servers."""
+        properties = read_properties(kafka_config) if kafka_config else {}
+        in_file = properties.pop("bootstrap.servers", None)
+        if not (servers := servers or in_file):
+            raise UsageError(
+                "say where Kafka is, with --bootstrap-servers HOST:PORT"
+                " or with bootstrap.servers in --kafka-config"
+            )
+        return cls(servers, prefix, sources, properties)
 
     @property
     def events(self) -> str:
@@ -74,8 +105,8 @@ class Cluster:
         """The group that elects its holder, and the transactional id that fences the last one."""
         return f"{self.prefix}.{office}"
 
-    def admin(self) -> AdminClient:
-        return AdminClient(self._common())
+    def admin(self, properties: dict[str, Any] | None = None) -> AdminClient:
+        return self._open(AdminClient, {}, properties or {})
 
     def producer(self, properties: dict[str, Any]) -> Producer:
         ours = {
@@ -84,7 +115,7 @@ class Cluster:
             "message.max.bytes": MAX_MESSAGE_BYTES,
             "retry.backoff.ms": 10,
         }
-        return Producer(self._common() | ours | properties)
+        return self._open(Producer, ours, properties)
 
     def consumer(self, properties: dict[str, Any]) -> Consumer:
         ours = {
@@ -98,7 +129,19 @@ class Cluster:
             "fetch.queue.backoff.ms": 10,
             "fetch.error.backoff.ms": 100,
         }
-        return Consumer(self._common() | ours | properties)
+        return self._open(Consumer, ours, properties)
+
+    def _open(
+        self, kind: Callable[[Any], Client], defaults: dict[str, Any], needed: dict[str, Any]
+    ) -> Client:
+        """The operator may change a default, unless `read_properties` reserves it."""
+        try:
+            return kind({**self._common(), **defaults, **self.properties, **needed})
+        except KafkaException as error:
+            cause = redacted(error.args[0].str(), self.properties)
+            if "GSSAPI" in cause:
+                cause = f"set sasl.mechanism, whose default is Kerberos. {cause}"
+            raise UsageError(f"cannot use the Kafka properties: {cause}") from None
 
     def _common(self) -> dict[str, Any]:
         return {
@@ -109,8 +152,22 @@ class Cluster:
             "socket.nagle.disable": True,
             # Each failure also reaches us as an error, and is logged once, with what we do next.
             "log_level": 2,
-            "logger": logger,
+            "logger": _ClientLog(self.properties),
         }
+
+
+class _ClientLog:
+    """What librdkafka says is either grave or was asked for with `debug`, so it is all shown."""
+
+    def __init__(self, properties: Mapping[str, str]) -> None:
+        self._properties = properties
+
+    def log(self, level: int, form: str, *parts: str) -> None:
+        logger.log(max(level, logging.WARNING), "%s", redacted(form % parts, self._properties))
+
+
+def sources_of(settings: "Settings") -> tuple[str, ...]:
+    return tuple(source.topic for source in settings.sources if source.topic)
 
 
 def process_name() -> str:

@@ -5,7 +5,7 @@ This only keeps processes out of each other's way. What makes two leaders harmle
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
-from trustream.kafka.cluster import Cluster, Office
+from trustream.kafka.cluster import Cluster, Office, process_name
 from trustream.kafka.errors import BrokerError, failure, translated
 
 
@@ -16,6 +16,7 @@ class Election:
         self._consumer = cluster.consumer(
             {
                 "group.id": cluster.office(office),
+                "client.id": process_name(),  # by which `status` names the leader
                 # The newer protocol leaves the session timeout to the broker, which takes 45 s.
                 "group.protocol": "classic",
                 # A standby that joins or leaves must not disturb the leader.

@@ -1,24 +1,33 @@
 """The client's errors, sorted into those that may pass and those that need an operator."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
 
 from trustream.errors import TrustreamError
 
+GRANT = "`trustream topics --print` lists the ACLs to grant."
+DENIALS = {
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED: "IdempotentWrite on the cluster, or Write on a topic",
+    KafkaError.GROUP_AUTHORIZATION_FAILED: "an ACL on a group",
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: "an ACL on a topic",
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: "Write on its role's transactional-id",
+}
 NEEDS_AN_OPERATOR = {
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED: "Grant the ACLs of `trustream topics --print`.",
-    KafkaError.GROUP_AUTHORIZATION_FAILED: "Grant the ACLs of `trustream topics --print`.",
-    KafkaError.TOPIC_AUTHORIZATION_FAILED: "Grant the ACLs of `trustream topics --print`.",
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: (
-        "Grant the ACLs of `trustream topics --print`."
-    ),
+    **{code: f"This user lacks {what}. {GRANT}" for code, what in DENIALS.items()},
     KafkaError.POLICY_VIOLATION: "Create the topics of `trustream topics --print` yourself.",
     KafkaError.INVALID_SESSION_TIMEOUT: "Set service.session_timeout within the broker's limits.",
     KafkaError.INVALID_TRANSACTION_TIMEOUT: "Allow a transaction.max.timeout.ms of a minute.",
     KafkaError.MSG_SIZE_TOO_LARGE: "Raise max.message.bytes on the topic.",
 }
+
+
+class Acl(NamedTuple):
+    kind: str
+    name: str
+    operation: str
 
 
 class BrokerError(TrustreamError):
@@ -37,9 +46,16 @@ def failure(error: KafkaError) -> TrustreamError:
     return BrokerError(f"Kafka: {error.str()}")
 
 
+def lacking(acls: Iterable[Acl]) -> TrustreamError:
+    listed = ", ".join(f"{acl.operation} on {acl.kind} {acl.name}" for acl in acls)
+    return TrustreamError(f"Kafka refused: this user lacks {listed}. {GRANT}")
+
+
 @contextmanager
-def translated() -> Iterator[None]:
+def translated(*needed: Acl) -> Iterator[None]:
+    """Kafka does not say what it denied, so a caller that knows may name it."""
     try:
         yield
-    except KafkaException as error:
-        raise failure(error.args[0]) from None
+    except KafkaException as raised:
+        error = raised.args[0]
+        raise (lacking(needed) if needed and error.code() in DENIALS else failure(error)) from None

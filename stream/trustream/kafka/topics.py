@@ -1,4 +1,4 @@
-"""The topics of a service, and the access that it needs."""
+"""The topics of a service."""
 
 import logging
 import time
@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
-    ClusterMetadata,
     ConfigResource,
     NewTopic,
     ResourceType,
 )
 
 from trustream.errors import TrustreamError
+from trustream.kafka.access import Use, access_of, check_access, no_topic, require
 from trustream.kafka.admin import Admin
 from trustream.kafka.cluster import DEADLINE, MAX_MESSAGE_BYTES, Cluster
-from trustream.kafka.errors import BrokerError, translated
+from trustream.kafka.errors import DENIALS, Acl, BrokerError, translated
 
 HOUR_MS = 3_600_000
 REPLICAS = 3
@@ -27,7 +27,6 @@ logger = logging.getLogger(__name__)
 class Topic(NamedTuple):
     name: str
     partitions: int
-    operations: tuple[str, ...]
     required: dict[str, str]
     """Settings without which Kafka would delete what is still needed."""
     erasure: dict[str, int]
@@ -45,59 +44,48 @@ def topics_of(cluster: Cluster, partitions: int) -> list[Topic]:
     roll = {"segment.ms": HOUR_MS}
     clean = roll | {"max.compaction.lag.ms": 24 * HOUR_MS}
     return [
-        Topic(cluster.events, partitions, ("Read",), {}, {}),
-        Topic(cluster.predictions, partitions, ("Write",), {}, {}),
-        Topic(cluster.profiles, partitions, ("Read", "Write"), compact, clean),
-        Topic(cluster.dead_letters, 1, ("Write",), {}, {}),
-        Topic(cluster.journal, 1, ("Read", "Write", "Delete"), keep_all, roll),
-    ]
-
-
-def access_of(cluster: Cluster) -> list[tuple[str, str, tuple[str, ...]]]:
-    """The ACLs of `trustream run`: a kind of resource, its name, and the operations."""
-    offices = [cluster.office("learner"), cluster.office("refresher")]
-    return [
-        *(("topic", t.name, (*t.operations, "DescribeConfigs")) for t in topics_of(cluster, 1)),
-        *(("group", group, ("Read",)) for group in [*offices, cluster.input_group]),
-        *(("transactional-id", office, ("Write",)) for office in offices),
+        Topic(cluster.events, partitions, {}, {}),
+        Topic(cluster.predictions, partitions, {}, {}),
+        Topic(cluster.profiles, partitions, compact, clean),
+        Topic(cluster.dead_letters, 1, {}, {}),
+        Topic(cluster.journal, 1, keep_all, roll),
     ]
 
 
 @translated()
-def ensure_topics(admin: Admin, partitions: int) -> list[str]:
-    """Create the topics that are missing, and check them all. Returns the names of the new ones."""
-    topics = topics_of(admin.cluster, partitions)
-    present = _present(admin)
-    replicas = min(len(present.brokers), REPLICAS)
-    created = [
-        t.name for t in topics if t.name not in present.topics and _create(admin, t, replicas)
-    ]
-    _await(admin, [topic.name for topic in topics if topic.name not in present.topics])
-    for topic in topics:
-        if topic.name in present.topics:
-            _check(admin, topic, len(present.topics[topic.name].partitions))
+def ensure_topics(admin: Admin, partitions: int, use: Use = "run") -> list[str]:
+    """Create those of our topics that `use` misses, and check the others. Returns the new ones."""
+    acls = access_of(admin.cluster, use)
+    found = check_access(admin, acls)
+    ours = {topic.name: topic for topic in topics_of(admin.cluster, partitions)}
+    missing = [name for name, count in found.items() if not count]
+    for name in missing:
+        if name not in ours:
+            raise no_topic(admin.cluster, name)
+    created = [name for name in missing if _create(admin, ours[name])]
+    _await(admin, missing)
+    for name, count in found.items():
+        if count and Acl("topic", name, "DescribeConfigs") in acls:
+            _check(admin, ours[name], count)
     return created
 
 
 def require_journal(admin: Admin) -> None:
-    if admin.cluster.journal not in _present(admin).topics:
-        raise TrustreamError(f"there is no topic {admin.cluster.journal}. Is --prefix right?")
+    require(admin, [Acl("topic", admin.cluster.journal, "Describe")])
 
 
-def _present(admin: Admin) -> ClusterMetadata:
-    try:
-        return admin.client.list_topics(timeout=DEADLINE)
-    except KafkaException as error:
-        cause = error.args[0].str()
-        raise BrokerError(f"Kafka does not answer at {admin.cluster.servers} ({cause})") from None
-
-
-def _create(admin: Admin, topic: Topic, replicas: int) -> bool:
+def _create(admin: Admin, topic: Topic) -> bool:
+    replicas = min(len(admin.client.list_topics(topic.name, DEADLINE).brokers), REPLICAS)
     config = topic.config | {"min.insync.replicas": str(max(replicas - 1, 1))}
     new = NewTopic(topic.name, topic.partitions, replicas, config=config)
     try:
         admin.client.create_topics([new], request_timeout=DEADLINE)[topic.name].result()
     except KafkaException as error:
+        if error.args[0].code() in DENIALS:
+            raise TrustreamError(
+                f"there is no topic {topic.name}, and this user lacks Create on it."
+                " Create the topics of `trustream topics --print`, or correct --prefix."
+            ) from None
         if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
             raise
         return False
@@ -122,7 +110,7 @@ def _check(admin: Admin, topic: Topic, partitions: int) -> None:
     entries = admin.client.describe_configs([resource], request_timeout=DEADLINE)[resource].result()
     found = {key: entry.value for key, entry in entries.items()}
     needs = [f"{key}={value}" for key, value in topic.required.items() if found[key] != value]
-    if "Write" in topic.operations and int(found["max.message.bytes"]) < MAX_MESSAGE_BYTES:
+    if int(found["max.message.bytes"]) < MAX_MESSAGE_BYTES:
         needs.append(f"max.message.bytes={MAX_MESSAGE_BYTES} or more")
     if topic.name == admin.cluster.journal and partitions != 1:
         needs.append("exactly one partition")
