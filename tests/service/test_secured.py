@@ -3,6 +3,8 @@
 import json
 import re
 import secrets
+from contextlib import closing
+from functools import partial
 
 import pytest
 from typer.testing import CliRunner
@@ -13,11 +15,16 @@ from tests.service.rig.secured import certificate, secured_broker
 from tests.service.rig.waiting import wait_until
 from trustream.cli import app
 from trustream.errors import TrustreamError
+from trustream.kafka import access
 from trustream.kafka.access import access_of
 from trustream.kafka.admin import Admin
 from trustream.kafka.cluster import Cluster
+from trustream.kafka.election import Election
 from trustream.kafka.errors import BrokerError
+from trustream.kafka.journal import Claim
 from trustream.kafka.outbox import Outbox
+from trustream.kafka.reader import Reader
+from trustream.kafka.sending import Records
 from trustream.kafka.topics import ensure_topics
 
 pytestmark = [pytest.mark.kafka, pytest.mark.xdist_group("secured")]
@@ -54,7 +61,7 @@ class Site(Deployment):
         return [(kind, name, each) for kind, name, allowed in rows for each in allowed.split(", ")]
 
     def login(self, use):
-        return f"--kafka-config={self.operator.account(self.acls(use)).file()}"
+        return f"--kafka-config={self.operator.account(self.acls(use) + self.acls('run')).file()}"
 
     def _printed(self, use):
         tables = command("topics", "--print", f"--for={use}", self.config).split("\n\n")
@@ -114,7 +121,7 @@ def test_every_role_and_command_works_with_its_listed_acls_and_keeps_the_secret(
     service.stop()
     server.stop()
     assert "sasl.password" in service.log, "librdkafka was asked to log its configuration"
-    assert "Stopping" not in service.log + server.log
+    assert "refused" not in service.log + server.log
     stored = [path.read_bytes() for path in site.state.rglob("*") if path.is_file()]
     for data in [
         *stored,
@@ -164,6 +171,44 @@ def test_missing_acls_are_all_named_before_they_are_needed(site):
     file = site.operator.account(set(site.acls("run")) - missing).file()
     named = re.findall(r"(\w+) on (\w+) (\S+)[,.] ", refusal(lambda: start_up(site, file)))
     assert {(kind, name, operation) for operation, kind, name in named} == missing
+
+
+def work_as_the_service_does(cluster):
+    admin = Admin(cluster)
+    ensure_topics(admin, 2)
+    for office in ("learner", "refresher"):
+        with closing(Election(cluster, office, 2)) as election:
+            wait_until(lambda election=election: election.is_won(0.1), "the office")
+        topics = [*cluster.inputs, cluster.profiles, cluster.journal]
+        with closing(Reader(cluster, admin.starts(topics))) as reader:
+            for _ in range(20):
+                reader.read()
+            outputs = [cluster.predictions, cluster.profiles, cluster.dead_letters]
+            with closing(Outbox(cluster, office, outputs)) as outbox:
+                outbox.commit([Records(t, ["ann"], [None]) for t in outputs], Claim("test"), reader)
+    admin.truncate_journal(0)
+
+
+@slow
+@pytest.mark.timeout(900)
+def test_kafka_itself_needs_each_listed_acl(operator, tmp_path, monkeypatch):
+    site = Site(operator, tmp_path)
+    listed, prefix = site.acls("run"), site.cluster.prefix
+
+    def without(acl):
+        file = operator.account(set(listed) - {acl}).file()
+        return Cluster.at(None, prefix, file, (site.ratings,))
+
+    work_as_the_service_does(without(None))
+    for acl in listed:
+        cluster, (kind, name, operation) = without(acl), acl
+        work = partial(work_as_the_service_does, cluster)
+        assert (
+            f"{operation} on {kind} {name}." if kind != "transactional-id" else kind
+        ) in refusal(work)
+        with monkeypatch.context() as unchecked:
+            unchecked.setattr(access, "_denies", lambda *_: False)
+            assert "lacks" in refusal(work), acl
 
 
 def test_a_missing_transactional_id_is_named(site):
