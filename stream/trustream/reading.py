@@ -13,6 +13,8 @@ Scale = tuple[float, float]
 
 @dataclass(frozen=True)
 class Reading:
+    source: str | None = None
+    """Which of the `[[sources]]` maps the logs: its topic, its number from 1, or `none`."""
     columns: str | None = None
     """By position, as in `dst,src,-,sign`, or by header, as in `src=buyer,dst=seller`."""
     edge_type: EdgeType | None = None
@@ -21,7 +23,7 @@ class Reading:
     distrust_max: float | None = None
     """Ratings between the two are skipped. Without them, the rating's sign decides."""
     time_format: str | None = None
-    """A `strptime` pattern, for dates that are not ISO 8601."""
+    """A `strptime` pattern, for dates that are not ISO 8601; or `spreadsheet`, or `epoch`."""
     encoding: str = "utf-8"
     order: Order | None = None
     """By default, time order for tables with times, and file order for everything else."""
@@ -39,6 +41,8 @@ class Reading:
             raise UsageError("give both --trust-min and --distrust-max, or neither")
         if self.trust_min is not None and not self.trust_min > (self.distrust_max or 0):
             raise UsageError("--trust-min must be above --distrust-max")
+        if self.source not in (None, "none") and (self.columns or self.edge_type):
+            raise UsageError("--source names the fields: leave out --columns and --edge-type")
         for name, kind in (("order", Order), ("edge_type", EdgeType)):
             if getattr(self, name) not in (None, *get_args(kind)):
                 raise UsageError(f"{name} must be one of {', '.join(get_args(kind))}")

@@ -17,7 +17,7 @@ from trustream.errors import TrustreamError, UsageError
 from trustream.reading import Reading
 from trustream.storage import ordering, text
 from trustream.storage.associations import read_associations
-from trustream.storage.logs import read_logs
+from trustream.storage.logs import Logs
 from trustream.storage.truth import read_truth
 from trustream_core.kinds import Kind
 
@@ -36,7 +36,7 @@ def each_row(pattern):
 
 class Read:
     def __init__(self, *sources, **options):
-        logs = read_logs(sources, Reading(**options))
+        logs = Logs(sources, Reading(**options))
         chunks = list(logs)
         self.batch = pl.concat([chunk.batch for chunk in chunks])
         self.events = self.batch.select("kind", "src", "dst", "ts").rows()
@@ -263,7 +263,7 @@ def test_each_bad_row_is_reported_with_its_line_and_costs_only_itself(saved):
 def test_orders(saved, monkeypatch):
     monkeypatch.setattr(ordering, "RUN_BYTES", 2000)
     monkeypatch.setattr(ordering, "PIECE_ROWS", 37)
-    monkeypatch.setattr(text, "RUN_CHARACTERS", 1000)
+    monkeypatch.setattr(text, "RUN_BYTES", 1000)
     rows = [(Kind.TRUST, str(n), "x", n * 7919 % 50) for n in range(1000)]
     lines = [f"{src},{dst},1,{ts}\n" for _, src, dst, ts in rows]
     files = saved("".join(lines[:600]), "a.csv"), saved("".join(lines[600:]), "b.csv")
@@ -333,7 +333,7 @@ def test_whatever_csv_writes_is_read_back_across_runs(tmp_path_factory, rows, de
     writer.writerows([("src", "dst", "sign", "note"), *((*row, note) for row in rows)])
     (path := tmp_path_factory.mktemp("logs") / "log").write_bytes(content.getvalue().encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "RUN_CHARACTERS", 64)
+        patch.setattr(text, "RUN_BYTES", 64)
         read = Read(path)
     assert read.events == [((1 - sign) // 2, src, dst, None) for src, dst, sign in rows]
 
@@ -351,7 +351,7 @@ def test_no_file_crashes_the_reader(tmp_path_factory, pieces):
     path = tmp_path_factory.mktemp("logs") / "log"
     path.write_bytes("".join(pieces).encode(errors="surrogateescape"))
     try:
-        chunks = list(read_logs([path]))
+        chunks = list(Logs([path]))
     except UsageError as error:
         assert str(path) in str(error)
     else:

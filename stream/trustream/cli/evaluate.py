@@ -38,15 +38,16 @@ def evaluate(
     from trustream.cli.display import print_json, progress_bar, warn
     from trustream.compilation import use_cache
     from trustream.evaluate import report
+    from trustream.storage import logs as files
     from trustream.storage.associations import read_associations
-    from trustream.storage.logs import read_logs
     from trustream.storage.truth import read_truth
 
+    chosen = settings.load()
     with progress_bar() as progress:
         use_cache()
         found = report.evaluate(
-            read_logs(logs, reading.reading()),
-            settings.load(),
+            files.Logs(logs, reading.reading(), chosen.sources),
+            chosen,
             models=models.replace(",", " ").split(),
             splits=splits,
             truth=read_truth(truth, reading.encoding) if truth else None,

@@ -69,6 +69,10 @@ class SettingsOptions:
 
 @dataclass(frozen=True)
 class ReadingOptions:
+    source: Annotated[
+        str | None,
+        _reading(metavar="TOPIC", help="Which source of --config maps the records, or none."),
+    ] = None
     columns: Annotated[
         str | None, _reading(help="In order (dst,src,-,sign) or by header (src=buyer,dst=seller).")
     ] = None
@@ -77,7 +81,9 @@ class ReadingOptions:
     ] = None
     trust_min: Annotated[float | None, _reading(help="The lowest rating that is trust.")] = None
     distrust_max: Annotated[float | None, _reading(help="The highest one that is distrust.")] = None
-    time_format: Annotated[str | None, _reading(help="For dates other than ISO: %d/%m/%Y.")] = None
+    time_format: Annotated[
+        str | None, _reading(help="For dates other than ISO: %d/%m/%Y, or spreadsheet.")
+    ] = None
     encoding: Annotated[str, _reading(help="As in cp1252 or utf-16.")] = "utf-8"
     order: Annotated[
         Order | None, _reading(help="By default, time for tables that have times, else file.")

@@ -25,10 +25,11 @@ def publish(
     """
     from trustream.cli.display import print_table, progress_bar, warn
     from trustream.service import transfer
-    from trustream.storage.logs import read_logs
+    from trustream.storage import logs as files
     from trustream.storage.ordering import held_back
 
-    chosen, chunks = kafka.load(settings), read_logs(logs, reading.reading())
+    chosen = kafka.load(settings)
+    chunks = files.Logs(logs, reading.reading(), chosen.sources)
     counts = Counter(published=0, skipped=0, rejected=0)
 
     def batches() -> Iterator["pl.DataFrame"]:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from trustream.codec.batch import ATTRIBUTES
 from trustream.errors import UsageError
 from trustream.reading import Reading
+from trustream.settings.mapping import Source
 
 Columns = dict[str, int]
 """Fields to positions."""
@@ -72,6 +74,18 @@ def of_users(header: Sequence[str]) -> Columns:
     return {field: positions[0] for field, positions in found.items() if positions}
 
 
+def of_source(header: Sequence[str], source: Source) -> Columns:
+    """The fields of a mapping, or none if the header lacks one that it needs."""
+    columns = _of_source(header, source)
+    return {} if _needed(source).keys() - columns.keys() else columns
+
+
+def are_ours(header: Sequence[str]) -> bool:
+    """Whether a header has the names of our own fields."""
+    names = set(map(_plain, header))
+    return {"src", "dst", "sign"} <= names or ("type" in names and bool(names & {"src", "user"}))
+
+
 def is_complete(columns: Columns) -> bool:
     """Whether the columns say who each row is about."""
     is_about_users = "user" in columns and bool(columns.keys() & {"type", *ATTRIBUTES})
@@ -87,11 +101,43 @@ def unknown_header(header: Sequence[str], reading: Reading) -> UsageError:
     )
 
 
+def unknown_source_header(header: Sequence[str], source: Source) -> UsageError:
+    found = _of_source(header, source)
+    missing = [path for field, path in _needed(source).items() if field not in found]
+    return UsageError(
+        f"the [[sources]] mapping needs {', '.join(missing)}, which the header"
+        f" {', '.join(header)!r:.200} lacks. To read it without the mapping, give --source none."
+    )
+
+
 def unknown_users_header(header: Sequence[str]) -> UsageError:
     return UsageError(
         f"the header {', '.join(header)!r:.200} needs a column called user, and one called labels,"
         " name, text or vector"
     )
+
+
+def _of_source(header: Sequence[str], source: Source) -> Columns:
+    """A name matches exactly, or else loosely: `rater.id` finds `Rater ID`."""
+    exact, names = [name.strip() for name in header], [_plain(name) for name in header]
+    columns = {}
+    for field, path in source.fields.items():
+        if path in exact or names.count(_plain(path)) == 1:
+            columns[field] = exact.index(path) if path in exact else names.index(_plain(path))
+    # On a topic, Kafka's time would stand in for one that the mapping does not name.
+    if source.ts is None and "ts" not in columns:
+        others = LINK_NAMES["ts"].split()
+        if len(found := [at for at, name in enumerate(names) if name in others]) == 1:
+            columns["ts"] = found[0]
+    return columns
+
+
+def _needed(source: Source) -> dict[str, str]:
+    fields = source.fields
+    unnamed = {"type", *(("src", "dst") if "user" not in fields else ())}
+    if "src" not in fields:
+        unnamed.add("user")
+    return {f: path for f, path in fields.items() if f in unnamed or f in source.named}
 
 
 def _position(
@@ -121,5 +167,6 @@ def _field(name: str) -> str:
     raise UsageError(f"--columns: {name!r} is not one of {', '.join(FIELDS)}, or - to ignore")
 
 
+@lru_cache(maxsize=1024)
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())

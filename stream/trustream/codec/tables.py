@@ -2,14 +2,14 @@
 
 import math
 
+import numpy as np
 import polars as pl
 
-from trustream.codec import cells
-from trustream.codec.batch import ATTRIBUTES, Decoded, Fault, with_nulls
+from trustream.codec import cells, times
+from trustream.codec.batch import ATTRIBUTES, BATCH, Decoded, Fault
 from trustream.codec.checks import Check, check, to_kinds
-from trustream.codec.times import to_seconds
 from trustream.errors import UsageError
-from trustream.reading import Reading
+from trustream.reading import Reading, Scale
 from trustream_core.kinds import Kind
 
 LARGEST_RATING = 1e6
@@ -26,14 +26,9 @@ READERS = {
     "labels": cells.to_labels,
     "vector": cells.to_vectors,
 }
+NULLS = {name: pl.Series(name, [None], dtype) for name, dtype in BATCH.items()}
 
-DAY_AND_MONTH = Check(
-    pl.col("ts").is_nan()
-    & pl.col("time").cast(pl.String).str.contains(r"^\s*\d\d?[./-]\d\d?[./-]\d"),
-    "bad_time",
-    "{time!r:.80} does not say which is the day and which the month:"
-    " give --time-format, such as %d/%m/%Y",
-)
+DAY_AND_MONTH = pl.col("time").str.contains(r"^\s*\d\d?[./-]\d\d?[./-]\d")
 BAD_SIGN = Check(
     pl.col("type").is_null(),
     "bad_sign",
@@ -41,94 +36,168 @@ BAD_SIGN = Check(
 )
 NEUTRAL = "\0"
 """The type of a row that is skipped."""
+SIGN_TYPES = pl.DataFrame({"type": ["distrust", NEUTRAL, "trust", None]})
+
+Columns = dict[str, pl.Series]
+
+
+class Span:
+    """The lowest and the highest number seen."""
+
+    lowest, highest = math.inf, -math.inf
+
+    def add(self, numbers: np.ndarray) -> None:
+        self.lowest = np.fmin.reduce(numbers, initial=self.lowest)
+        self.highest = np.fmax.reduce(numbers, initial=self.highest)
 
 
 class TableDecoder:
     """Decodes a table piece by piece, and keeps track of what its columns have held."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading, earlier_scale: Scale | None = None) -> None:
+        """`earlier_scale` is that of a resumed state. It holds unless `reading` has its own."""
         self._reading = reading
-        self._lowest, self._highest = math.inf, -math.inf
-        self._has_our_types = False
+        self._inherited = None if reading.scale or reading.edge_type else earlier_scale
+        self._ratings, self._times = Span(), Span()
+        self._has_our_types = self._has_text_times = False
 
     def decode(self, table: pl.DataFrame, faults: list[Fault]) -> Decoded:
         """`table` has `place`, and columns named for their fields. `faults` are the reader's."""
-        events = with_nulls(pl.DataFrame([self._read(column) for column in table]))
-        types = self._types(events)
-        as_written = table.get_column("ts", default=events["ts"])
-        events = events.with_columns(to_kinds(types), type=types, time=as_written)
-        if "user" in table:
-            kind = pl.col("kind")
-            events = events.with_columns(
-                *(pl.when(kind == Kind.USER).then(name) for name in ATTRIBUTES),
-                src=pl.when(kind >= Kind.USER).then("user").otherwise("src"),
-                dst=pl.when(kind < Kind.USER).then("dst"),
+        rows, written = len(table), table.to_dict()
+        columns = {field: self._read(column) for field, column in written.items()}
+        if "type" in columns:
+            columns["written_type"] = columns["type"]
+        columns["type"] = types = self._types(columns, rows)
+        wanted = ["src", "dst", "ts", "id", *(ATTRIBUTES if "user" in columns else ())]
+        columns |= {n: NULLS[n].new_from_index(0, rows) for n in wanted if n not in columns}
+        columns["time"] = written.get("ts", columns["ts"])
+        events = pl.DataFrame([column.alias(name) for name, column in columns.items()])
+        if not (is_kept := types.ne_missing(NEUTRAL)).all():
+            events = events.filter(is_kept)
+        events = events.with_columns(to_kinds(events["type"]))
+        if "user" in columns:
+            events = _about_users(events)
+
+        checks = self._checks(written)
+        if columns["time"].dtype == pl.String and columns["ts"].is_nan().any():
+            detail = (
+                "{time!r:.80} does not say which is the day and which the month:"
+                f" say so, as in {self._option('time_format', '%d/%m/%Y')}"
             )
-        else:
-            events = events.drop(ATTRIBUTES)
-        events = events.filter(types.ne_missing(NEUTRAL))
-        checks = (BAD_SIGN, DAY_AND_MONTH) if "sign" in table else (DAY_AND_MONTH,)
-        return check(events, faults, checks)._replace(skipped=len(table) - len(events))
+            checks += (Check(pl.col("ts").is_nan() & DAY_AND_MONTH, "bad_time", detail),)
+        return check(events, faults, checks)._replace(skipped=rows - len(events))
 
     def doubts(self) -> list[str]:
-        """Once the table has ended: refuse a scale whose low end is clearly meant as distrust."""
-        lowest, highest = self._lowest, self._highest
-        if self._reading.trust_min is not None or lowest < 0 or lowest >= highest:
+        """Once the table has ended: refuse what was probably misread, and report what may be."""
+        if not self._reading.time_format and (
+            pattern := times.lookalike(
+                self._times.lowest, self._times.highest, is_text=self._has_text_times
+            )
+        ):
+            raise UsageError(
+                f"its times look like dates, and not like epoch times. Give"
+                f" {self._option('time_format', pattern)}, or"
+                f" {self._option('time_format', times.EPOCH)} to take them as they are."
+            )
+        lowest, highest = self._ratings.lowest, self._ratings.highest
+        if self._reading.scale or lowest > highest:
             return []
-        scale = f"the ratings run from {lowest:g} to {highest:g}, so none reads as distrust"
+        found = f"the ratings run from {lowest:g} to {highest:g}"
+        if self._inherited:
+            trust_min, distrust_max = self._inherited
+            learned = f"the state was learned with {self._thresholds(trust_min, distrust_max)}"
+            if lowest < 0 < distrust_max or max(-lowest, highest) <= 1 < trust_min:
+                raise UsageError(
+                    f"{found}, but {learned}. Give those again, or 1 and -1 if these are signs."
+                )
+            return [f"{learned}, so its ratings were read that way too"]
+        if lowest < 0 or lowest == highest:
+            return []
+        found += ", so none reads as distrust"
         if highest > 5:
-            return [f"{scale}. If the low ones are, give --trust-min and --distrust-max."]
-        trust_min, distrust_max = (4, 2) if highest > 1 else (1, 0)
+            advice = self._thresholds(math.ceil(0.7 * highest), math.floor(0.4 * highest))
+            return [f"{found}. If the low ones are, say so, as in {advice}."]
+        advice = self._thresholds(*((4, 2) if highest > 1 else (1, 0)))
         raise UsageError(
-            f"{scale}. Say what they mean, as in --trust-min {trust_min} --distrust-max"
-            f" {distrust_max}, or 1 and -1 if they are all trust."
+            f"{found}. Say what they mean, as in {advice}, or 1 and -1 if they are all trust."
         )
+
+    def _option(self, name: str, value: object) -> str:
+        """How the user would give it."""
+        return f"--{name.replace('_', '-')} {value}"
+
+    def _thresholds(self, trust_min: float, distrust_max: float) -> str:
+        return f"--trust-min {trust_min:g} --distrust-max {distrust_max:g}"
+
+    def _checks(self, written: Columns) -> tuple[Check, ...]:
+        return (BAD_SIGN,) if "sign" in written else ()
 
     def _read(self, column: pl.Series) -> pl.Series:
         try:
-            if column.name == "ts":
-                return to_seconds(column, self._reading.time_format)
-            return READERS[column.name](column) if column.name in READERS else column
+            if column.name != "ts":
+                return READERS[column.name](column) if column.name in READERS else column
+            seconds = times.to_seconds(column, self._reading.time_format)
         except pl.exceptions.PolarsError:
             raise UsageError(f"cannot read {column.name} from a column of {column.dtype}") from None
+        self._times.add(seconds.to_numpy())
+        self._has_text_times |= column.dtype == pl.String
+        return seconds
 
-    def _types(self, events: pl.DataFrame) -> pl.Series:
+    def _types(self, columns: Columns, rows: int) -> pl.Series:
         """Each row's type: from its own column, or else its sign, or else the options."""
         edge_type = self._reading.edge_type
         if edge_type == "query":
-            return pl.repeat(edge_type, len(events), eager=True)
-        if "type" in events:
+            return cells.repeated(edge_type, rows)
+        if "type" in columns:
             # Beside a rating, the column may hold only the platform's own words, such as "review".
-            self._has_our_types |= to_kinds(events["type"]).count() > 0
-        if edge_type and "sign" in events and (self._signs(events["sign"])[0] < 0).any():
+            self._has_our_types |= to_kinds(columns["type"]).count() > 0
+        if edge_type and "sign" in columns and (self._signs(columns["sign"])[0] < 0).any():
             raise UsageError(
                 f"it has distrust, which --edge-type would read as {edge_type}. Replay it without"
                 " that option, or leave the sign out of --columns."
             )
-        if edge_type or ("user" in events and "type" not in events):
-            implied = pl.repeat(edge_type or "user", len(events), eager=True)
-        elif "sign" in events:
-            signs, ratings = self._signs(events["sign"])
-            if ratings.count():
-                self._lowest = min(self._lowest, ratings.to_frame().min().item())
-                self._highest = max(self._highest, ratings.to_frame().max().item())
-            implied = pl.Series(["distrust", NEUTRAL, "trust"]).gather((signs + 1).cast(pl.UInt32))
-        elif "type" in events:
-            return events["type"]
+        if edge_type or ("user" in columns and "type" not in columns):
+            implied = cells.repeated(edge_type or "user", rows)
+        elif "sign" in columns:
+            implied = self._signed(columns["sign"])
+        elif "type" in columns:
+            return columns["type"]
         else:
             raise UsageError(
                 "no column holds a sign or a type. Say what the rows are, as in --edge-type follow,"
                 " or name the column with --columns."
             )
-        return events["type"].fill_null(implied) if self._has_our_types else implied
+        return columns["type"].fill_null(implied) if self._has_our_types else implied
 
-    def _signs(self, column: pl.Series) -> tuple[pl.Series, pl.Series]:
-        """1, 0, -1 or null for each cell, and the ratings among them."""
-        ratings = cells.to_ratings(column)
-        ratings = ratings.set(ratings.abs() >= LARGEST_RATING, None)
-        trust_min, distrust_max = self._reading.trust_min, self._reading.distrust_max
-        if trust_min is None or distrust_max is None:
-            signs = ratings.sign()
+    def _signed(self, column: pl.Series) -> pl.Series:
+        """The type that each sign or rating stands for, or null."""
+        signs, ratings = self._signs(column)
+        self._ratings.add(ratings)
+        at = np.where(np.isnan(signs), 3, signs + 1).astype(np.uint32)
+        return SIGN_TYPES[pl.Series(at)].to_series()
+
+    def _signs(self, column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+        """1, 0, -1 or NaN for each cell, and the ratings among them."""
+        try:
+            numbers = cells.to_ratings(column).to_numpy()
+        except pl.exceptions.PolarsError:
+            raise UsageError(f"cannot read sign from a column of {column.dtype}") from None
+        is_rating = np.abs(numbers) < LARGEST_RATING
+        ratings = np.where(is_rating, numbers, np.nan)
+        if scale := self._reading.scale or self._inherited:
+            signs = (ratings >= scale[0]).astype(float) - (ratings <= scale[1])
         else:
-            signs = (ratings >= trust_min).cast(float) - (ratings <= distrust_max).cast(float)
-        return signs.fill_null(cells.to_signs(column)) if signs.has_nulls() else signs, ratings
+            signs = np.sign(ratings)
+        if not is_rating.all():
+            signs = np.where(is_rating, signs, cells.to_signs(column).to_numpy())
+        return signs, ratings
+
+
+def _about_users(events: pl.DataFrame) -> pl.DataFrame:
+    """Keep of each row the fields that its type has."""
+    kind = pl.col("kind")
+    return events.with_columns(
+        *(pl.when(kind == Kind.USER).then(name) for name in ATTRIBUTES),
+        src=pl.when(kind >= Kind.USER).then("user").otherwise("src"),
+        dst=pl.when(kind < Kind.USER).then("dst"),
+    )

@@ -10,27 +10,65 @@ import polars as pl
 SCALE_ENDS = np.array([1e11, 1e14, 1e17, 1e20])
 UNITS = np.array([1, 1e3, 1e6, 1e9, 1])
 
+EPOCH, SPREADSHEET = "epoch", "spreadsheet"
+"""Two patterns that are not for `strptime`. A spreadsheet counts days, with 1970 at this one:"""
+SERIAL_OF_1970 = 25569
+SERIAL_OF_2100 = 73051
+DIGITS = {"%Y%m%d": 1, "%Y%m%d%H%M%S": 1000}
+"""Dates that are numbers too, and by what they have been divided if read as epoch times."""
+
 
 def to_seconds(times: pl.Series, pattern: str | None = None) -> pl.Series:
     """Null stays null, and what cannot be read becomes NaN. `pattern` is for `strptime`.
 
     >>> to_seconds(pl.Series(["1700000000500", "2023-11-14 22:13:20", None, "noon"])).to_list()
     [1700000000.5, 1700000000.0, None, nan]
+    >>> to_seconds(pl.Series(["25570,5"]), "spreadsheet").item()
+    129600.0
     """
     if times.dtype in (pl.Datetime, pl.Date):
         return pl.Series(times.name, times.dt.epoch("us").to_numpy() / 1e6, nan_to_null=True)
+    from_numbers = _from_serials if pattern == SPREADSHEET else _in_seconds
+    pattern = None if pattern in (EPOCH, SPREADSHEET) else pattern
     if times.dtype.is_numeric() and not pattern:
-        return _in_seconds(times.cast(pl.Float64))
-    text = times.cast(pl.String).str.strip_chars().replace("", None)
-    seconds = text.clear(len(text)).cast(pl.Float64) if pattern else _in_seconds(to_number(text))
-    dates = (seconds.is_null() & text.is_not_null()).arg_true()
-    return seconds.scatter(dates, [_parse(date, pattern) for date in text.gather(dates)])
+        return from_numbers(times.cast(pl.Float64))
+    if times.dtype.is_float():  # such as 20240131.0
+        times = times.cast(pl.String).str.strip_suffix(".0")
+    text = times.cast(pl.String)
+    seconds = text.clear(len(text)).cast(pl.Float64) if pattern else from_numbers(to_number(text))
+    if seconds.null_count() == text.null_count():
+        return seconds
+    at = (seconds.is_null() & text.is_not_null()).arg_true()
+    dates = text.gather(at).str.strip_chars().to_list()
+    return seconds.scatter(at, pl.Series(_parsed(dates, pattern), dtype=pl.Float64))
 
 
 def to_number(text: pl.Series) -> pl.Series:
     """Numbers with a decimal point or a decimal comma, and null for anything else."""
-    plain = text.str.replace_many([",", "\N{MINUS SIGN}"], [".", "-"])
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() == text.null_count():
+        return numbers
+    plain = text.str.strip_chars().str.replace_many([",", "\N{MINUS SIGN}"], [".", "-"])
     return plain.cast(pl.Float64, strict=False)
+
+
+def lookalike(first: float, last: float, *, is_text: bool) -> str | None:
+    """The pattern of the dates that a table's first and last epoch seconds probably were.
+
+    >>> lookalike(45321.5, 45400, is_text=True), lookalike(20240131, 20240229, is_text=False)
+    ('spreadsheet', '%Y%m%d')
+    """
+    # Spreadsheets save text. In a frame, such a number is more likely a counter.
+    if is_text and SERIAL_OF_1970 < first <= last < SERIAL_OF_2100:
+        return SPREADSHEET
+    for pattern, unit in DIGITS.items():
+        ends = [f"{end * unit:.0f}" for end in (first, last)]
+        length = 8 if unit == 1 else 14
+        if all(len(end) == length and "1970" < end < "2100" for end in ends) and not any(
+            np.isnan(_parse(end, pattern)) for end in ends
+        ):
+            return pattern
+    return None
 
 
 def _in_seconds(numbers: pl.Series) -> pl.Series:
@@ -40,6 +78,18 @@ def _in_seconds(numbers: pl.Series) -> pl.Series:
         return numbers
     seconds = values / UNITS[np.searchsorted(SCALE_ENDS, np.abs(values), "right")]
     return pl.Series(numbers.name, seconds).set(numbers.is_null(), None)
+
+
+def _from_serials(days: pl.Series) -> pl.Series:
+    # A serial's ten decimals are good for a millisecond. Past the year 9999 it is none.
+    seconds = ((days - SERIAL_OF_1970) * 86400).round(3)
+    return seconds.set((days >= 2958466).fill_null(False), float("nan"))
+
+
+def _parsed(dates: list[str], pattern: str | None) -> list[float | None]:
+    """Each different date is parsed once: many tables have one for a whole day."""
+    known = {date: _parse(date, pattern) for date in set(dates) if date}
+    return list(map(known.get, dates))
 
 
 def _parse(date: str, pattern: str | None) -> float:

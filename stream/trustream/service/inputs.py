@@ -2,15 +2,18 @@
 
 import logging
 from collections.abc import Sequence
+from functools import cache
+from itertools import chain
 
 import polars as pl
 
 from trustream.codec.batch import Decoded, Fault
 from trustream.codec.json_events import ENCODER, decode_events
+from trustream.codec.mapping import RecordDecoder
 from trustream.codec.results import dead_letter
-from trustream.errors import TrustreamError
+from trustream.errors import TrustreamError, UsageError
 from trustream.kafka.admin import Admin, Layout
-from trustream.kafka.cluster import Offsets
+from trustream.kafka.cluster import Cluster, Offsets
 from trustream.kafka.journal import Cursor
 from trustream.kafka.reader import Polled
 from trustream.settings import Settings
@@ -21,12 +24,30 @@ logger = logging.getLogger(__name__)
 
 def decode(polled: Polled, sources: Sequence[Source]) -> Decoded:
     """An event's place is its index in `polled`. One without a time gets its record's."""
-    decoded = decode_events(polled.values, range(len(polled)))
+    decoded = _by_topic(polled, _decoders(tuple(sources)))
     batch = decoded.batch
     if batch["ts"].has_nulls():
         times = pl.Series(polled.times[batch["place"].to_numpy()], nan_to_null=True)
         batch = batch.with_columns(batch["ts"].zip_with(batch["ts"].is_not_null(), times))
     return decoded._replace(batch=batch)
+
+
+@cache
+def _decoders(sources: tuple[Source, ...]) -> dict[str, RecordDecoder]:
+    return {source.topic: RecordDecoder(source) for source in sources if source.topic}
+
+
+def _by_topic(polled: Polled, decoders: dict[str, RecordDecoder]) -> Decoded:
+    topics = dict.fromkeys(polled.topics if decoders else ())
+    readers = {t: decoders[t].decode if t in decoders else decode_events for t in topics}
+    if len(readers) <= 1:
+        return next(iter(readers.values()), decode_events)(polled.values, range(len(polled)))
+    parts = []
+    for topic, read in readers.items():
+        places = [place for place, other in enumerate(polled.topics) if other == topic]
+        parts.append(read([polled.values[place] for place in places], places))
+    batches, faults, skipped = zip(*parts, strict=True)
+    return Decoded(pl.concat(batches).sort("place"), sorted(chain(*faults)), sum(skipped))
 
 
 def dead_letters(polled: Polled, faults: list[Fault]) -> list[bytes]:
@@ -36,6 +57,19 @@ def dead_letters(polled: Polled, faults: list[Fault]) -> list[bytes]:
 
 def check_sources(settings: Settings) -> None:
     """Refuse now what would otherwise show with a source's first record."""
+    cluster = Cluster.of(settings)
+    outputs = cluster.predictions, cluster.profiles, cluster.dead_letters, cluster.journal
+    for source in settings.sources:
+        if source.topic in outputs:
+            raise UsageError(f"the source {source.topic} is one of this service's own outputs")
+        if source.topic and source.rating and source.rating.trust_min is None:
+            # A file is refused at its end if no rating was negative. A topic has no end.
+            raise UsageError(
+                f"the source {source.topic} must say which ratings are trust, as in sign ="
+                f' {{ field = "{source.rating.field}", trust_min = 4, distrust_max = 2 }}.'
+                " For signs, give 1 and -1."
+            )
+    _decoders(settings.sources)
 
 
 def resume(admin: Admin, cursor: Cursor, layout: Layout, skip_lost: bool) -> Cursor:

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from trustream.errors import UsageError
+from trustream.settings.mapping import TABLE, WORD, Sign, Source, Types
 from trustream.settings.schema import Settings
 
 VARIABLE_PREFIX = "TRUSTREAM_"
@@ -36,7 +37,9 @@ def load_settings(
     tree: dict[str, Any] = {}
     for key, value in chosen.items():
         if key not in KEYS:
-            guess = "".join(f" Did you mean {k}?" for k in difflib.get_close_matches(key, KEYS, 1))
+            if key.startswith("sources."):
+                raise UsageError("write each source as a [[sources]] table in the --config file")
+            guess = _guess(key, KEYS)
             raise UsageError(f"unknown setting {key}.{guess} `trustream config` lists them all.")
         *sections, name = key.split(".")
         branch = tree
@@ -46,11 +49,22 @@ def load_settings(
     try:
         return Settings.model_validate(tree)
     except ValidationError as error:
-        faults = (
-            f"{'.'.join(map(str, fault['loc']))} = {fault['input']}: {fault['msg']}"
-            for fault in error.errors()
-        )
-        raise UsageError(f"bad setting {'; '.join(faults)}") from None
+        raise UsageError(f"bad setting {'; '.join(map(_explain, error.errors()))}") from None
+
+
+def _explain(fault: Mapping[str, Any]) -> str:
+    """`sources.1.sign` is that of the first source."""
+    steps = [str(step + 1) if isinstance(step, int) else step for step in fault["loc"]]
+    key = ".".join(step for step in steps if step not in (WORD, TABLE))
+    if fault["type"] == "extra_forbidden":
+        known = [*Source.model_fields, *Sign.model_fields, *Types.model_fields]
+        return f"{key}: unknown key.{_guess(steps[-1], known)}"
+    shown = "" if isinstance(fault["input"], dict | list) else f" = {fault['input']}"
+    return f"{key}{shown}: {fault['msg'].removeprefix('Value error, ')}"
+
+
+def _guess(key: str, known: list[str]) -> str:
+    return "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(key, known, 1))
 
 
 def with_flags(
@@ -76,7 +90,7 @@ KEYS = list(flatten(Settings().model_dump()))
 def _from_file(config: str | Path | None) -> dict[str, Any]:
     try:
         return tomllib.loads(Path(config).read_text(encoding="utf-8-sig")) if config else {}
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"cannot read the settings in {config}: {error}") from None
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from trustream.settings.caps import Caps
 from trustream.settings.mapping import Source
@@ -23,6 +23,14 @@ class Settings(BaseModel):
     caps: Caps = Caps()
     service: ServiceConfig = ServiceConfig()
     sources: tuple[Source, ...] = ()
+
+    @field_validator("sources")
+    @classmethod
+    def _one_for_each_topic(cls, sources: tuple[Source, ...]) -> tuple[Source, ...]:
+        topics = [source.topic for source in sources if source.topic]
+        if twice := {topic for topic in topics if topics.count(topic) > 1}:
+            raise ValueError(f"two sources read {min(twice)}. Give it one, with a map of types")
+        return sources
 
     def of_models(self) -> dict[str, Any]:
         """The settings that decide what is computed. They travel with the state."""

@@ -20,7 +20,7 @@ _LABEL_SET = msgspec.json.Decoder(list[str | int] | _LabelSet)
 def read_associations(path: str | Path, encoding: str = "utf-8") -> list[list[str]]:
     """Sets of labels that belong together, one on each line: JSON, or a row of a table."""
     with opened(path) as file:
-        lines = [line.strip() for run in read_lines(file.content, encoding) for line in run.lines]
+        lines = [line.strip() for run in read_lines(file.content, encoding) for line in run.texts()]
         sets = []
         for number, line in enumerate(lines, 1):
             try:

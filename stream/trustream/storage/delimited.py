@@ -2,10 +2,12 @@
 
 import csv
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from trustream.codec.batch import Fault
@@ -16,6 +18,7 @@ from trustream.storage.layout import Layout
 from trustream.storage.text import Lines
 
 UNDECODED = re.compile("[\udc80-\udcff]")
+UNUSUAL_STARTS = np.frombuffer(f"\n{DELIMITERS}{''.join(COMMENT_MARKS)}".encode(), np.uint8)
 NUMBER = re.compile(r"[+-]?[\d.,]+")
 
 
@@ -24,26 +27,67 @@ class Rows(NamedTuple):
 
     table: pl.DataFrame
     faults: list[Fault]
-    raw: Callable[[int], str]
+    raw: Callable[[int], bytes | str]
 
 
 def read_rows(runs: Iterable[Lines], layout: Layout) -> Iterator[Rows]:
-    held = Lines(1, [])
+    first, held = 1, list[str]()  # the lines of a row whose quoted cell has not ended yet
     for run in chain(runs, [None]):
-        first, lines = held.first, held.lines + (run.lines if run else [])
-        skip = max(0, layout.first_row + 1 - first)
-        rows, starts = _records(lines, skip, layout.delimiter, is_last=run is None)
-        held = Lines(first + starts[-1], lines[starts[-1] :])
+        if run and not held:
+            run = run.after(max(0, layout.first_row + 1 - run.first))
+            first = run.first
+            if plain := _plain_rows(run, layout):
+                yield plain
+                continue
+        lines = held + (run.texts() if run else [])
+        rows, starts = _records(lines, layout.delimiter, is_last=run is None)
         if rows:
-            yield _fit(rows, starts, Lines(first, lines), layout)
+            yield _fit(rows, starts, first, lines, layout)
+        first, held = first + starts[-1], lines[starts[-1] :]
+
+
+def _plain_rows(run: Lines, layout: Layout) -> Rows | None:
+    """The run as polars reads it, many times as fast, if each line is simply a full row."""
+    data, delimiter, width = run.data, layout.delimiter, layout.width
+    if not data or any(mark in data for mark in (b'"', b"\0")) or data.startswith(BOM_UTF8):
+        return None
+    octets = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(octets == ord("\n"))
+    starts = np.append(0, ends[:-1] + 1)
+    # Polars refuses a row with too many cells, so with this count none has too few.
+    if (
+        np.count_nonzero(octets == ord(delimiter)) != len(ends) * (width - 1)
+        or (ends - starts).max() >= csv.field_size_limit()
+        or np.isin(octets[starts], UNUSUAL_STARTS).any()
+        or (delimiter == " " and b"\t" in data)
+    ):
+        return None
+    try:
+        schema = {str(at): pl.String for at in range(width)}
+        cells = pl.read_csv(
+            data, has_header=False, separator=delimiter, quote_char=None, schema=schema
+        )
+    except (pl.exceptions.PolarsError, OSError):
+        return None
+    if len(cells) != len(ends) or (delimiter == " " and any(c.has_nulls() for c in cells)):
+        return None
+    if layout.header and (cells["0"] == layout.header[0]).any():
+        return None
+    table = pl.DataFrame({field: cells.to_series(at) for field, at in layout.columns.items()})
+    places = pl.Series("place", np.arange(run.first, run.first + len(ends), dtype=np.uint64))
+    return Rows(
+        table.with_columns(pl.all().str.strip_chars().fill_null(""), places),
+        [],
+        lambda place: data[starts[place - run.first] : ends[place - run.first]],
+    )
 
 
 def _records(
-    lines: list[str], start: int, delimiter: str, *, is_last: bool
+    lines: list[str], delimiter: str, *, is_last: bool
 ) -> tuple[list[list[str]], list[int]]:
     """Rows, the line at which each starts, and last the line at which the unread rest starts."""
     rows: list[list[str]] = []
-    starts = [start]
+    starts = [0]
     while (start := starts[-1]) < len(lines):
         reader = split(map(lines.__getitem__, range(start, len(lines))), delimiter, strict=True)
         try:
@@ -62,8 +106,10 @@ def _records(
     return rows, starts
 
 
-def _fit(rows: list[list[str]], starts: list[int], run: Lines, layout: Layout) -> Rows:
-    width, header, lines = layout.width, layout.header, run.lines
+def _fit(
+    rows: list[list[str]], starts: list[int], first: int, lines: list[str], layout: Layout
+) -> Rows:
+    width, header = layout.width, layout.header
     kept, places, faults = [], [], []
     for row, start in zip(rows, starts, strict=False):
         line = lines[start]
@@ -76,12 +122,12 @@ def _fit(rows: list[list[str]], starts: list[int], run: Lines, layout: Layout) -
             if _is_no_record(line, row, layout):
                 continue
             if why := _misfit(line, row, width):
-                faults.append(Fault(run.first + start, *why))
+                faults.append(Fault(first + start, *why))
                 continue
             row = (row + [""] * width)[:width]
         if row != header:
             kept.append(row)
-            places.append(run.first + start)
+            places.append(first + start)
 
     columns = {field: [row[at] for row in kept] for field, at in layout.columns.items()}
     garbled = sorted({at for cells in columns.values() for at in _undecoded(cells)})
@@ -93,7 +139,7 @@ def _fit(rows: list[list[str]], starts: list[int], run: Lines, layout: Layout) -
     table = table.with_columns(pl.all().str.strip_chars(), place=pl.Series(places, dtype=pl.UInt64))
     if garbled:
         table = table.filter(~pl.int_range(pl.len()).is_in(garbled))
-    return Rows(table, faults, lambda place: lines[place - run.first])
+    return Rows(table, faults, lambda place: lines[place - first])
 
 
 def _is_no_record(line: str, row: list[str], layout: Layout) -> bool:

@@ -1,7 +1,7 @@
 """One log, in whichever format it is, as decoded pieces."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
@@ -9,29 +9,32 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, NamedTuple
 
-import msgspec
-import numpy as np
 import polars as pl
 
-from trustream.codec import columns, json_events
+from trustream.codec import columns
 from trustream.codec.batch import Decoded
+from trustream.codec.json_events import decode_events
+from trustream.codec.mapping import MappedTable, RecordDecoder
 from trustream.codec.tables import TableDecoder
 from trustream.errors import UsageError
-from trustream.reading import Reading
-from trustream.storage import layout
-from trustream.storage.delimited import Rows, read_rows
+from trustream.settings.mapping import Source
+from trustream.storage import delimited, frames, layout
+from trustream.storage.delimited import Rows
 from trustream.storage.dialect import COMMENT_MARKS
+from trustream.storage.matching import Guide
 from trustream.storage.text import Lines, Opened, read_lines
 
-PIECE_ROWS = 1 << 16
 PARQUET_MARK = b"PAR1"
+HEAD_LINES = 10_000
+"""The format, the header and the source are told from at most this many."""
 
 
 class Piece(NamedTuple):
     """Places are line numbers, or row numbers in a table that has no lines."""
 
     decoded: Decoded
-    raw: Callable[[int], str]
+    raw: Callable[[int], bytes | str]
+    places: Iterable[int]  # of all its records, the skipped ones too
 
 
 class Log(NamedTuple):
@@ -41,103 +44,120 @@ class Log(NamedTuple):
 
 
 @contextmanager
-def open_file(file: Opened, reading: Reading, *, of_users: bool) -> Iterator[Log]:
+def open_file(file: Opened, guide: Guide) -> Iterator[Log]:
     """The content decides the format, whatever the file is called."""
     if not file.content.peek().startswith(PARQUET_MARK):
-        yield _open_text(read_lines(file.content, reading.encoding), reading, of_users=of_users)
+        yield _open_text(read_lines(file.content, guide.reading.encoding), guide)
         return
     # Parquet is read from its end, which a pipe or an archive does not offer.
     with NamedTemporaryFile(prefix="trustream-") as copy:
         shutil.copyfileobj(file.content, copy)
         copy.flush()
         try:
-            yield open_frame(
-                pl.scan_parquet(Path(copy.name), glob=False), reading, of_users=of_users
-            )
-        except pl.exceptions.ComputeError as error:
+            yield open_frame(pl.scan_parquet(Path(copy.name), glob=False), guide)
+        except (pl.exceptions.ComputeError, pl.exceptions.PanicException) as error:
             raise OSError(str(error)) from None
 
 
-def open_frame(frame: Any, reading: Reading, *, of_users: bool) -> Log:
+def open_frame(frame: Any, guide: Guide) -> Log:
     """A polars frame, lazy or not, or a pandas one."""
-    is_polars = isinstance(frame, pl.DataFrame | pl.LazyFrame)
-    if not is_polars and not hasattr(frame, "iloc"):
-        raise UsageError(
-            f"expected a path, or a polars or pandas frame, not {type(frame).__name__}"
-        )
-    header = frame.collect_schema().names() if is_polars else [str(name) for name in frame.columns]
-    found = (
-        columns.of_users(header)
-        if of_users
-        else columns.by_position(reading) or columns.by_name(header, reading)
-    )
-    if not columns.is_complete(found) or max(found.values()) >= len(header):
-        raise (
-            columns.unknown_users_header(header)
-            if of_users
-            else columns.unknown_header(header, reading)
-        )
-    frame = (
-        frame.select(**{field: pl.nth(at) for field, at in found.items()})
-        if is_polars
-        else pl.DataFrame(_from_pandas(field, frame.iloc[:, at]) for field, at in found.items())
-    )
-    is_lazy = isinstance(frame, pl.LazyFrame)
-    parts = (
-        frame.collect_batches(chunk_size=PIECE_ROWS) if is_lazy else frame.iter_slices(PIECE_ROWS)
-    )
+    fields, reading = frames.fields_of(frame, nested=guide.may_be_mapped), guide.reading
+    header = [name for name, _ in fields]
 
-    def rows() -> Iterator[Rows]:
-        first = 1
-        for part in parts:
-            places = np.arange(first, first + len(part), dtype=np.uint64)
-            yield Rows(part.with_columns(place=places), [], partial(_row_as_json, part, first))
-            first += len(part)
+    def fits(source: Source) -> bool:
+        return not source.decoder and bool(columns.of_source(header, source))
 
-    return _table(rows(), reading, found)
+    source = None
+    if guide.may_be_mapped:
+        source = guide.source(fits, is_ours=columns.are_ours(header), rivals=_has_one_type)
+    if source:
+        if not (found := columns.of_source(header, source)):
+            raise columns.unknown_source_header(header, source)
+    elif guide.of_users:
+        if not columns.is_complete(found := columns.of_users(header)):
+            raise columns.unknown_users_header(header)
+    else:
+        found = columns.by_position(reading) or columns.by_name(header, reading)
+        if not columns.is_complete(found) or max(found.values()) >= len(header):
+            raise columns.unknown_header(header, reading)
+    return _table(frames.read_rows(frame, fields, found), found, guide, source)
 
 
-def _open_text(runs: Iterator[Lines], reading: Reading, *, of_users: bool) -> Log:
+def _open_text(runs: Iterator[Lines], guide: Guide) -> Log:
     start = list(islice(runs, 2))
-    head, runs = [line for run in start for line in run.lines], chain(start, runs)
-    filled = (line.lstrip() for line in head if line.strip() and not line.startswith(COMMENT_MARKS))
-    sample = list(islice(filled, 50))
-    if (
-        sample
-        and sample[0].startswith("[")
-        and any(line[0] == "{" or line[:2] == "[{" for line in sample[:2])
-    ):
+    runs = chain(start, runs)
+    head = Lines(1, b"".join(run.data for run in start)).head(HEAD_LINES).texts()
+    filled = [line.lstrip() for line in head if line.strip() and not line.startswith(COMMENT_MARKS)]
+    is_json = _is_json(filled[: layout.SAMPLE_ROWS])
+    source = _source_of_text(head, filled, guide, is_json=is_json) if guide.may_be_mapped else None
+
+    if source and (is_json or source.decoder):
+        decoder = RecordDecoder(source)
+        return Log((_record_piece(run, decoder.decode) for run in runs), doubts=decoder.doubts)
+    if is_json:
+        decode = partial(decode_events, default_type="user" if guide.of_users else None)
+        return Log(_record_piece(run, decode) for run in runs)
+    if source:
+        table = layout.of_source(head, source)
+    else:
+        table = layout.of_users(head) if guide.of_users else layout.of_links(head, guide.reading)
+    return _table(delimited.read_rows(runs, table), table.columns, guide, source)
+
+
+def _is_json(sample: list[str]) -> bool:
+    if not sample:
+        return True
+    if sample[0].startswith("[") and any(line.startswith(("{", "[{")) for line in sample[:2]):
         raise UsageError(
             "this is a JSON array. Write one event on each line, as `jq -c '.[]'` does."
         )
-    if not sample or sample[0].startswith("{") or any(line.startswith('{"') for line in sample):
-        return Log(_json_piece(run, "user" if of_users else None) for run in runs)
-    table = layout.of_users(head) if of_users else layout.of_links(head, reading)
-    return _table(read_rows(runs, table), reading, table.columns)
+    if sample[0].strip() == "{":
+        raise UsageError(
+            "this JSON is spread over lines. Write one event on each line, as `jq -c .` does."
+        )
+    return sample[0].startswith("{") or any(line.startswith('{"') for line in sample)
 
 
-def _json_piece(run: Lines, default_type: str | None) -> Piece:
-    first, lines = run
-    places = range(first, first + len(lines))
-    decoded = json_events.decode_events(lines, places, default_type)
-    faults = [fault for fault in decoded.faults if lines[fault.place - first].strip()]
-    return Piece(decoded._replace(faults=faults), lambda place: lines[place - first])
+def _source_of_text(
+    head: list[str], filled: list[str], guide: Guide, *, is_json: bool
+) -> Source | None:
+    sample = [line.encode(errors="surrogateescape") for line in filled[:1000]]
+    places = range(len(sample))
+
+    def fits(source: Source) -> bool:
+        try:
+            if is_json or source.decoder:
+                return len(RecordDecoder(source).decode(sample, places).batch) > 0
+            return bool(layout.of_source(head, source))
+        except UsageError:
+            return False
+
+    if is_json:
+        is_ours = 2 * len(decode_events(sample, places).batch) >= len(sample)
+        return guide.source(fits, is_ours=is_ours, rivals=lambda _: True)
+    return guide.source(fits, is_ours=layout.has_our_header(head), rivals=_has_one_type)
 
 
-def _table(parts: Iterable[Rows], reading: Reading, fields: columns.Columns) -> Log:
-    decoder = TableDecoder(reading)
-    pieces = (Piece(decoder.decode(rows.table, rows.faults), rows.raw) for rows in parts)
+def _has_one_type(source: Source) -> bool:
+    """Such a source would pass over a table's own sign or type."""
+    return isinstance(source.type, str)
+
+
+def _record_piece(run: Lines, decode: Callable[[list[bytes], Sequence[int]], Decoded]) -> Piece:
+    lines = records = run.records()
+    places: Sequence[int] = range(run.first, run.first + len(lines))
+    if not all(lines) or any(map(bytes.isspace, lines)):
+        places = [place for place, line in zip(places, lines, strict=True) if line.strip()]
+        records = [lines[place - run.first] for place in places]
+    return Piece(decode(records, places), lambda place: lines[place - run.first], places)
+
+
+def _table(
+    parts: Iterable[Rows], fields: columns.Columns, guide: Guide, source: Source | None
+) -> Log:
+    decoder = MappedTable(source) if source else TableDecoder(guide.reading, guide.earlier_scale)
+    pieces = (
+        Piece(decoder.decode(rows.table, rows.faults), rows.raw, rows.table["place"])
+        for rows in parts
+    )
     return Log(pieces, frozenset(fields), decoder.doubts)
-
-
-def _from_pandas(field: str, column: Any) -> pl.Series:
-    if column.dtype == object and field not in ("labels", "vector"):  # it may hold any mixture
-        column = column.map(str, na_action="ignore")
-    try:
-        return pl.Series(field, column, nan_to_null=True)
-    except (TypeError, ValueError) as error:
-        raise UsageError(f"cannot read {field} from the frame: {error}") from None
-
-
-def _row_as_json(part: pl.DataFrame, first: int, place: int) -> str:
-    return msgspec.json.encode(part.row(place - first, named=True), enc_hook=str).decode()

@@ -12,6 +12,7 @@ from trustream.codec.tables import LARGEST_RATING
 from trustream.codec.times import to_seconds
 from trustream.errors import UsageError
 from trustream.reading import Reading
+from trustream.settings.mapping import Source
 from trustream.storage.dialect import COMMENT_MARKS, DELIMITERS, find_delimiter, split_line
 
 SAMPLE_ROWS = 50
@@ -50,8 +51,7 @@ class Sample:
             others = DELIMITERS.strip(" ") if at in self._data else ""
             for delimiter in dict.fromkeys(self.delimiter + others):
                 header = split_line(line.lstrip("".join(COMMENT_MARKS)), delimiter)
-                found = name(header)
-                if columns.is_complete(found) and self._can_head(at, header, delimiter):
+                if (found := name(header)) and self._can_head(at, header, delimiter):
                     return Layout(delimiter, found, len(header), header, at + 1)
         return None
 
@@ -66,7 +66,7 @@ class Sample:
 def of_links(lines: list[str], reading: Reading) -> Layout:
     positions = columns.by_position(reading)
     sample = Sample(lines, 2 if reading.edge_type or positions else 3)
-    layout = sample.under_header(lambda header: columns.by_name(header, reading))
+    layout = sample.under_header(lambda header: _if_complete(columns.by_name(header, reading)))
     if layout is None:
         (at, first), (_, second) = [*sample.rows.items(), (0, []), (0, [])][:2]
         has_header = _has_value(second) and not _has_value(first)
@@ -83,7 +83,7 @@ def of_links(lines: list[str], reading: Reading) -> Layout:
 
 def of_users(lines: list[str]) -> Layout:
     sample = Sample(lines, 3, has_text=True)
-    if layout := sample.under_header(columns.of_users):
+    if layout := sample.under_header(lambda header: _if_complete(columns.of_users(header))):
         return layout
     first = next(iter(sample.rows.values()), [])
     if columns.of_users(first):
@@ -91,6 +91,21 @@ def of_users(lines: list[str]) -> Layout:
     if sample.delimiter == " " and sample.width > 2:
         raise UsageError("put tabs, commas or semicolons between user, labels and text")
     return Layout(sample.delimiter, {"user": 0, "labels": 1, "text": 2}, max(sample.width, 3))
+
+
+def of_source(lines: list[str], source: Source) -> Layout:
+    sample = Sample(lines, 2)
+    if layout := sample.under_header(lambda header: columns.of_source(header, source)):
+        return layout
+    raise columns.unknown_source_header(next(iter(sample.rows.values()), []), source)
+
+
+def has_our_header(lines: list[str]) -> bool:
+    return bool(Sample(lines, 2).under_header(lambda h: {"src": 0} if columns.are_ours(h) else {}))
+
+
+def _if_complete(found: Columns) -> Columns:
+    return found if columns.is_complete(found) else {}
 
 
 def _first_lines(lines: list[str]) -> Iterator[tuple[int, str]]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,14 +12,16 @@ import polars as pl
 
 from trustream.codec.batch import BATCH, Fault
 from trustream.codec.json_events import encode_events
+from trustream.codec.preview import Outcome, outcomes
 from trustream.codec.results import dead_letter
 from trustream.errors import UsageError
 from trustream.reading import Reading, Scale
 from trustream.records import DeadLetter
 from trustream.settings.mapping import Source
 from trustream.storage.formats import Log, open_file, open_frame
+from trustream.storage.matching import Guide
 from trustream.storage.ordering import Sorter
-from trustream.storage.text import Opened, name_of, opened
+from trustream.storage.text import STANDARD_INPUT, Opened, name_of, opened
 
 LINE_BITS = 40
 """A place is the log's number, then this many bits of line number."""
@@ -32,20 +35,26 @@ class Chunk(NamedTuple):
 
 
 class Logs:
-    """Iterate once for the chunks. Each source is a path, `-` for standard input, or a frame."""
+    """Iterate once for the chunks. Each log is a path, `-` for standard input, or a frame."""
 
     def __init__(
         self,
-        sources: Sequence[Any],
+        logs: Sequence[Any],
         reading: Reading | None = None,
-        mappings: Sequence[Source] = (),
+        sources: Sequence[Source] = (),
         earlier_scale: Scale | None = None,
     ) -> None:
         self._reading = reading = reading or Reading()
-        self._sources = list(sources) if reading.users is None else [reading.users, *sources]
-        self.paths = [Path(source) for source in self._sources if _is_path(source)]
-        self._names = [name_of(s) if _is_path(s) else "frame" for s in self._sources]
-        self._sizes = [_size(source) for source in self._sources]
+        self._logs = list(logs) if reading.users is None else [reading.users, *logs]
+        self.paths = [Path(log) for log in self._logs if _is_path(log)]
+        self._names = [name_of(log) if _is_path(log) else "frame" for log in self._logs]
+        if self._names.count(name_of(STANDARD_INPUT)) > 1:
+            raise UsageError("standard input can be read only once")
+        self._guides = [Guide(name, reading, sources, earlier_scale) for name in self._names]
+        if reading.users is not None:
+            plain = Reading(encoding=reading.encoding)
+            self._guides[0] = Guide(self._names[0], plain, of_users=True)
+        self._sizes = [_size(log) for log in self._logs]
         self._bytes_read = self._events_read = self._events_given = 0
         self._file: Opened | None = None
         self.doubts: list[str] = []
@@ -80,13 +89,29 @@ class Logs:
         raw = dict(zip(refused["place"], encode_events(refused), strict=True))
         return [dead_letter(fault, self._origin(fault.place), raw[fault.place]) for fault in faults]
 
+    def preview(self, limit: int) -> list[Outcome]:
+        """What becomes of the first records of each log. The rest is not read."""
+        found: list[Outcome] = []
+        for number, name in enumerate(self._names):
+            wanted = len(found) + limit
+            with self._open(number) as log:
+                origin = partial("{}:{}".format, name)
+                while len(found) < wanted and (piece := next(log.pieces, None)):
+                    room = wanted - len(found)
+                    found += outcomes(piece.decoded, piece.places, room, origin, piece.raw)
+                try:
+                    self.doubts += [f"{name}: {doubt}" for doubt in log.doubts()]
+                except UsageError as error:
+                    self.doubts.append(f"{name}: {error}")
+        return found
+
     def _ordered(self) -> Iterator[Chunk]:
-        sorter, random, last_time = Sorter(), np.random.default_rng(0), -np.inf
-        for number in range(len(self._sources)):
-            of_users = self._reading.users is not None and number == 0
-            with self._open(number, of_users=of_users) as log:
+        sorter, last_time = Sorter(), -np.inf
+        random = np.random.default_rng(0) if self._reading.order == "shuffle" else None
+        for number, guide in enumerate(self._guides):
+            with self._open(number) as log:
                 order = self._reading.order or ("time" if "ts" in log.fields else "file")
-                if of_users:
+                if guide.of_users:
                     yield from self._users(log)
                     continue
                 if order == "file":
@@ -96,7 +121,7 @@ class Logs:
                     continue
                 for batch, dead_letters, skipped in self._chunks(number, log):
                     yield Chunk(NO_EVENTS, dead_letters, skipped)
-                    if order == "shuffle":
+                    if random:
                         key = pl.Series(random.random(len(batch)))
                     else:  # an event without a time stays behind the one before it
                         key = batch["ts"].fill_null(strategy="forward").fill_null(last_time)
@@ -121,19 +146,17 @@ class Logs:
         yield Chunk(users)
 
     @contextmanager
-    def _open(self, number: int, *, of_users: bool) -> Iterator[Log]:
-        source, reading = self._sources[number], self._reading
-        if of_users:
-            reading = Reading(encoding=reading.encoding)
-        if not _is_path(source):
-            yield open_frame(source, reading, of_users=of_users)
+    def _open(self, number: int) -> Iterator[Log]:
+        given, guide = self._logs[number], self._guides[number]
+        if not _is_path(given):
+            yield open_frame(given, guide)
             return
-        with opened(source) as self._file, open_file(self._file, reading, of_users=of_users) as log:
+        with opened(given) as self._file, open_file(self._file, guide) as log:
             yield log
 
     def _chunks(self, number: int, log: Log) -> Iterator[Chunk]:
         base = number << LINE_BITS
-        for (batch, faults, skipped), raw in log.pieces:
+        for (batch, faults, skipped), raw, _ in log.pieces:
             if self._file and self._sizes[number]:
                 self._bytes_read = sum(self._sizes[:number]) + (
                     self._file.position() or self._sizes[number]
@@ -154,10 +177,10 @@ def read_logs(sources: Sequence[Any], reading: Reading | None = None) -> Logs:
     return Logs(sources, reading or Reading())
 
 
-def _is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
+def _is_path(log: Any) -> bool:
+    return isinstance(log, str | os.PathLike)
 
 
-def _size(source: Any) -> int:
+def _size(log: Any) -> int:
     """0 for a frame or a pipe."""
-    return Path(source).stat().st_size if _is_path(source) and Path(source).is_file() else 0
+    return Path(log).stat().st_size if _is_path(log) and Path(log).is_file() else 0

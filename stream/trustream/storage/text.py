@@ -7,16 +7,26 @@ import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
+import numpy as np
 from xopen import xopen
 
 from trustream.codec.checks import MAX_RECORD_BYTES
 from trustream.errors import TrustreamError, UsageError
 
-RUN_CHARACTERS = 1 << 21
+RUN_BYTES = 1 << 21
 STANDARD_INPUT = "-"
+OTHER_FORMATS = {
+    b"PK\x03\x04": "a workbook or a zip archive. Save the sheet as CSV, or unpack the archive.",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save the sheet as CSV.",
+    b"Obj\x01": "an Avro container. Convert it to JSON Lines or Parquet.",
+    b"ARROW1\0": "an Arrow file. Convert it to Parquet.",
+    b"SQLite format 3\0": "an SQLite database. Export the table as CSV.",
+}
 
 
 class Opened(NamedTuple):
@@ -30,7 +40,25 @@ class Opened(NamedTuple):
 
 class Lines(NamedTuple):
     first: int  # the number of the first line, from 1
-    lines: list[str]
+    data: bytes  # UTF-8, in which every line ends with a line feed
+
+    def size(self) -> int:
+        # Several times as fast as `bytes.count`, and it lets other threads run.
+        return int(np.count_nonzero(np.frombuffer(self.data, np.uint8) == ord("\n")))
+
+    def records(self) -> list[bytes]:
+        return self.data.split(b"\n")[:-1]
+
+    def texts(self) -> list[str]:
+        """Bytes that are not UTF-8 become lone surrogates."""
+        return self.data.decode(errors="surrogateescape").split("\n")[:-1]
+
+    def head(self, count: int) -> "Lines":
+        return Lines(self.first, self.data[: len(self.data) - len(self.after(count).data)])
+
+    def after(self, count: int) -> "Lines":
+        *passed, rest = self.data.split(b"\n", count)
+        return Lines(self.first + len(passed), rest)
 
 
 @contextmanager
@@ -56,25 +84,38 @@ def name_of(path: str | Path) -> str:
     return "standard input" if str(path) == STANDARD_INPUT else str(path)
 
 
-def read_lines(content: BinaryIO, encoding: str) -> Iterator[Lines]:
-    """Bytes that do not decode become lone surrogates, so that they cost only their own record.
+def read_lines(content: io.BufferedReader, encoding: str) -> Iterator[Lines]:
+    """Bytes that do not decode stay as they are, so that they cost only their own record.
 
     A line past the record limit is cut just beyond it, so it never fills the memory.
     """
+    for mark, advice in OTHER_FORMATS.items():
+        if content.peek().startswith(mark):
+            raise UsageError(f"this is {advice}")
+    runs = _as_utf8(content, encoding)
+    start = next(runs, b"").removeprefix(codecs.BOM_UTF8)
+    if start.count(0, 0, 200) > len(start[:200]) / 4:
+        raise UsageError(f"this is not {encoding} text. If it is UTF-16, give --encoding utf-16.")
+    number, unfinished, after_return = 1, b"", False
+    for run in chain([start], runs):
+        run = run.removeprefix(b"\n") if after_return else run
+        after_return = run.endswith(b"\r")
+        if b"\r" in run:
+            run = run.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if end := run.rfind(b"\n") + 1:
+            lines = Lines(number, unfinished + memoryview(run)[:end])
+            number, unfinished = number + lines.size(), b""
+            yield lines
+        unfinished = (unfinished + run[end:])[: MAX_RECORD_BYTES + 1]
+    if unfinished:
+        yield Lines(number, unfinished + b"\n")
+
+
+def _as_utf8(content: BinaryIO, encoding: str) -> Iterator[bytes]:
     try:
-        text = io.TextIOWrapper(content, codecs.lookup(encoding).name, "surrogateescape")
+        if codecs.lookup(encoding).name == "utf-8":
+            return iter(partial(content.read, RUN_BYTES), b"")
+        text = io.TextIOWrapper(content, encoding, "surrogateescape", newline="")
     except LookupError:
         raise UsageError(f"unknown --encoding {encoding}") from None
-    number, unfinished = 1, ""
-    run = text.read(RUN_CHARACTERS).removeprefix("\N{BYTE ORDER MARK}")
-    if run.count("\0", 0, 200) > len(run[:200]) / 4:
-        raise UsageError(f"this is not {encoding} text. If it is UTF-16, give --encoding utf-16.")
-    while run:
-        *lines, unfinished = (unfinished + run).split("\n")
-        unfinished = unfinished[: MAX_RECORD_BYTES + 1]
-        if lines:
-            yield Lines(number, lines)
-            number += len(lines)
-        run = text.read(RUN_CHARACTERS)
-    if unfinished:
-        yield Lines(number, [unfinished])
+    return (run.encode(errors="surrogateescape") for run in iter(partial(text.read, RUN_BYTES), ""))

@@ -1,0 +1,70 @@
+"""`preview`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from trustream.cli.options import AsJson, KafkaOptions, ReadingOptions, SettingsOptions
+
+if TYPE_CHECKING:
+    from trustream.codec.preview import Outcome
+
+
+def preview(
+    kafka: KafkaOptions,
+    settings: SettingsOptions,
+    reading: ReadingOptions,
+    logs: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[LOG]...", help="Without one, the topics of the sources."),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10_000, help="Records of each.")] = 10,
+    oldest: Annotated[
+        bool, typer.Option("--oldest", help="A topic's first records, in place of its last.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what a few records of a log or a topic become. Nothing is learned or committed.
+
+    Example: trustream preview --config trustream.toml --source ratings
+    """
+    from trustream.cli.display import print_json, warn
+    from trustream.errors import UsageError
+
+    chosen, how = kafka.load(settings), reading.reading()
+    if logs or how.users:
+        from trustream.storage.logs import Logs
+
+        files = Logs(logs or [], how, chosen.sources)
+        found, doubts = files.preview(limit), files.doubts
+    else:
+        from trustream.service import preview
+
+        found, doubts = preview.of_topics(chosen, how.source, limit, oldest=oldest)
+    for outcome in found:
+        print_json(outcome) if as_json else _show(outcome)
+    counts = Counter(outcome.outcome for outcome in found)
+    tally = f"{counts['event']} events, {counts['skipped']} skipped, {counts['rejected']} rejected"
+    for doubt in doubts:
+        warn("warning", doubt)
+    if not counts["event"]:
+        raise UsageError(f"no record became an event: {tally}")
+    if not as_json:
+        print(tally)
+
+
+def _show(outcome: "Outcome") -> None:
+    from trustream.cli.display import printable
+
+    result = {
+        "event": bytes(outcome.event).decode(),
+        "skipped": "skipped",
+        "rejected": f"rejected, {outcome.reason}: {outcome.detail}",
+    }
+    print(printable(f"{outcome.origin}  {outcome.raw}"))
+    print(printable(f"  -> {result[outcome.outcome]}"))
+
+
+COMMANDS = [preview]
