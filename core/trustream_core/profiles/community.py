@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float32, Int32, UInt8
+from jaxtyping import Bool, Float32, Int, Int32, UInt8
 from scipy.sparse import csr_array
 
 Weights = dict[str, np.ndarray]
@@ -91,8 +91,18 @@ class Fit(NamedTuple):
     ranking: Ranking
     embeddings: Float32[np.ndarray, "users hidden"]
     label_embeddings: Float32[np.ndarray, "labels hidden"]
-    f1: float | None
-    """Micro-F1 of the decided labels of users whose own labels were hidden."""
+    tally: Int[np.ndarray, "labels 3"]
+    """`decide.tally` of users whose own labels were hidden."""
     validated: int
     """How many users that was measured on."""
     weights: Weights
+
+    @property
+    def f1(self) -> float | None:
+        """Micro-F1 of the labels decided for those users."""
+        return float(tally_f1(self.tally.sum(axis=0))) if self.validated else None
+
+
+def tally_f1(tally: Int[np.ndarray, "*labels 3"]) -> np.ndarray:
+    hits, decided, held = tally.T
+    return 2 * hits / np.maximum(decided + held, 1)

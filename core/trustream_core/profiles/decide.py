@@ -5,11 +5,11 @@ from statistics import median_low
 
 import jax
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 from scipy.sparse import csr_array
 
 from trustream_core import fscore
-from trustream_core.profiles.community import Ranking
+from trustream_core.profiles.community import Ranking, tally_f1
 from trustream_core.profiles.matrices import TINY, blocks
 from trustream_core.profiles.ridge import Scores
 
@@ -67,8 +67,14 @@ def tuned_threshold(ranking: Ranking, truth: csr_array, previous: float | None =
 
 
 def micro_f1(ranking: Ranking, truth: csr_array) -> float:
-    hits = (_right(ranking, truth) & ranking.decided).sum()
-    return float(2 * hits / (ranking.decided.sum() + truth.nnz))
+    return float(tally_f1(tally(ranking, truth).sum(axis=0)))
+
+
+def tally(ranking: Ranking, truth: csr_array) -> Int[np.ndarray, "labels 3"]:
+    """For each label: the users who rightly got it, all who got it, and all who hold it."""
+    hits = _right(ranking, truth) & ranking.decided
+    found = ranking.labels[hits], ranking.labels[ranking.decided], truth.indices
+    return np.column_stack([np.bincount(labels, minlength=truth.shape[1]) for labels in found])
 
 
 def _right(ranking: Ranking, truth: csr_array) -> Bool[np.ndarray, "users best"]:

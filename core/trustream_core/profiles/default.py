@@ -41,7 +41,7 @@ def fit(
         scores = map(partial(blend.probabilities, weights), runs)
         return decide.rank(scores, users, config.top_scores, community.exclusive)
 
-    weights, f1, validated = None, None, 0
+    weights, tally, validated = None, np.zeros((community.label_count, 3), int), 0
     threshold = np.inf if community.exclusive else 0.5
     if folds := list(_folds(community)):
         cases = _out_of_fold(folds, panel_of, prior)
@@ -51,13 +51,13 @@ def fit(
         if not community.exclusive:
             threshold = decide.tuned_threshold(ranking, truth, *past.get("threshold", ()))
             memory.weights["threshold"] = np.array([threshold])
-        f1 = decide.micro_f1(decide.above(ranking, threshold), truth)
+        tally = decide.tally(decide.above(ranking, threshold), truth)
 
     panel = panel_of(community, "all")
     ranking = ranked(weights, panel.cases(slice(None), prior), community.user_count)
     ranking = decide.above(ranking, threshold)
     embeddings = embed(panel.gcn.hidden, community, ranking, panel.associates)
-    return Fit(ranking, *embeddings, f1, validated, memory.weights)
+    return Fit(ranking, *embeddings, tally, validated, memory.weights)
 
 
 def _folds(community: Community) -> Iterator[Fold]:

@@ -84,17 +84,17 @@ def fit(
         batch = batch_of(adjacency(shown), inputs, shown)
         return memory.train("published", loss, fresh, repeat(batch), SCHEDULE)
 
-    held, f1 = _held_out(community), None
+    held, tally = _held_out(community), np.zeros((community.label_count, 3), int)
     shown = community.hiding(held)
     weights = trained(shown)
     if len(held):
         ranking = _ranked(convolved(adjacency(shown), inputs, weights)[held], weights, config)
-        f1 = decide.micro_f1(ranking, community.labels[held])
+        tally = decide.tally(ranking, community.labels[held])
 
     hidden = convolved(adjacency(community), inputs, weights)
     ranking, embeddings = _ranked(hidden[:users], weights, config), unit_rows(hidden)
     return Fit(
-        ranking, embeddings[:users], embeddings[users:].copy(), f1, len(held), memory.weights
+        ranking, embeddings[:users], embeddings[users:].copy(), tally, len(held), memory.weights
     )
 
 

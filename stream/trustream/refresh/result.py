@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,8 @@ MOST_TURNOVER = 0.02
 """Among a thousand labels a few always come and go, and the task is still the same."""
 PATIENCE = 2
 """How many refreshes in a row can be held back."""
+BY_LABEL = ("keys", "label_")
+"""How the names begin of the weights that have a row for each label."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,8 @@ class Refresh:
     profiles: pl.DataFrame
     """A row per user, in `PROFILE_SCHEMA`."""
     label_vectors: np.ndarray
+    label_tally: np.ndarray
+    """For each label, the validated users who rightly got it, who got it, and who hold it."""
     weights: dict[str, np.ndarray]
     """Where the next refresh starts from. No row belongs to a user."""
     outlived: int = 0
@@ -51,9 +56,31 @@ class Refresh:
         return next(profile_records(self.profiles.filter(pl.col("user") == user)), None)
 
     def without(self, users: Iterable[str]) -> Self:
-        """The same refresh with these users erased."""
-        erased = pl.Series(list(users), dtype=pl.String).implode()
-        return replace(self, profiles=self.profiles.filter(~pl.col("user").is_in(erased)))
+        """The same refresh with these users erased, and any label that only they held."""
+        erased = pl.col("user").is_in(pl.Series(list(users), dtype=pl.String).implode())
+        rest = replace(self, profiles=self.profiles.filter(~erased))
+        orphans = _given_labels(self.profiles.filter(erased))
+        if orphans:
+            orphans -= _given_labels(rest.profiles)
+        return rest._without_labels(orphans) if orphans else rest
+
+    def _without_labels(self, labels: set[str]) -> Self:
+        kept = np.array([label not in labels for label in self.labels])
+        gone, entry = pl.Series(list(labels)).implode(), pl.element()
+        return replace(
+            self,
+            labels=list(compress(self.labels, kept)),
+            profiles=self.profiles.with_columns(
+                pl.col("labels").list.filter(~entry.is_in(gone)),
+                pl.col("scores").list.filter(~entry.struct.field("label").is_in(gone)),
+            ),
+            label_vectors=self.label_vectors[kept],
+            label_tally=self.label_tally[kept],
+            weights={
+                name: rows[kept] if name.startswith(BY_LABEL) else rows
+                for name, rows in self.weights.items()
+            },
+        )
 
     def is_clearly_worse_than(self, previous: "Refresh | None") -> bool:
         """Whether this refresh should be held back. If it is, keep `previous.kept()`.
@@ -78,16 +105,24 @@ class Refresh:
 
     def export(self) -> State:
         facts = {field.name: getattr(self, field.name) for field in fields(self)}
-        arrays = facts.pop("weights") | {"label_vectors": facts.pop("label_vectors")}
+        arrays = facts.pop("weights") | {
+            name: facts.pop(name) for name in ("label_vectors", "label_tally")
+        }
         frames = {"profiles": facts.pop("profiles")}
         return State(facts, arrays, frames)
 
     @classmethod
     def restore(cls, state: State) -> Self:
         weights = dict(state.arrays)
+        no_tally = np.zeros((len(state.facts["labels"]), 3), int)  # older states have none
         return cls(
             **state.facts,
             profiles=state.frames["profiles"],
             label_vectors=weights.pop("label_vectors"),
+            label_tally=weights.pop("label_tally", no_tally),
             weights=weights,
         )
+
+
+def _given_labels(profiles: pl.DataFrame) -> set[str]:
+    return set(profiles["labels"].filter(profiles["given"]).explode().drop_nulls().unique())

@@ -37,5 +37,6 @@ def refresh(
         labels=labels,
         profiles=profile_table(view.users, labels, fit, settings.profiles.top_scores, number),
         label_vectors=fit.label_embeddings,
+        label_tally=fit.tally,
         weights=fit.weights,
     )
