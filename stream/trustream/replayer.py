@@ -12,16 +12,17 @@ import polars as pl
 
 from trustream.errors import UsageError
 from trustream.model import Model, load
-from trustream.observe.quality import Quality
+from trustream.observe.review import Review
 from trustream.observe.summary import Summary
 from trustream.pipeline import Progress, behind, quiet
 from trustream.reading import Reading
 from trustream.records import DeadLetter
 from trustream.refresh import PROFILE_SCHEMA
+from trustream.report import Findings, write_report
 from trustream.settings import Preset, load_settings, with_flags
 from trustream.storage.associations import read_associations
-from trustream.storage.logs import Chunk, Logs, read_logs
-from trustream.storage.outputs import STATE, Folder, Format, Memory, staged
+from trustream.storage.logs import Chunk, Logs
+from trustream.storage.outputs import REPORT, STATE, Folder, Format, Memory, staged
 
 
 @dataclass
@@ -29,18 +30,18 @@ class Result:
     """A finished replay. Where it wrote to a folder, the frames are read back on first use."""
 
     model: Model = field(repr=False)
-    _summary: Summary
+    _findings: Findings
     _outputs: Folder | Memory = field(repr=False)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
         """What `summary.json` holds."""
-        return msgspec.to_builtins(self._summary)
+        return msgspec.to_builtins(self._findings.summary)
 
     @property
     def warnings(self) -> list[str]:
         """Rejected records, and what may have been misread."""
-        return self._summary.warnings()
+        return self._findings.summary.warnings()
 
     @cached_property
     def predictions(self) -> pl.DataFrame:
@@ -53,6 +54,10 @@ class Result:
     @property
     def profiles(self) -> pl.DataFrame:
         return self.model.refresh.profiles if self.model.refresh else PROFILE_SCHEMA.to_frame()
+
+    def write_report(self, path: str | Path) -> None:
+        """Write the page that a replay with `out` leaves in `report.html`."""
+        write_report(self._findings, Path(path))
 
 
 def replay(
@@ -91,26 +96,27 @@ def replay(
         model.associations = read_associations(associations, how.encoding)
     elif associations is not None:
         model.associations = [[str(label) for label in labels] for labels in associations]
-    sources = read_logs(logs if isinstance(logs, list | tuple) else [logs], how)
+    sources = Logs(logs if isinstance(logs, list | tuple) else [logs], how, model.settings.sources)
 
     if out is None:
         memory = Memory()
         return Result(model, run(model, sources, memory, progress), memory)
     with staged(Path(out), format, sources.paths) as folder:
-        summary = run(model, sources, folder, progress)
+        findings = run(model, sources, folder, progress)
         progress("Saving", None)
         model.save(folder.path / STATE)
         if model.refresh and format == "parquet":
             model.refresh.profiles.write_parquet(folder.path / "profiles.parquet")
         elif model.refresh:
             folder.append("profiles.jsonl", model.refresh.records())
-        folder.finish(summary)
-    return Result(model, summary, folder)
+        write_report(findings, folder.path / REPORT)
+        folder.finish(findings.summary)
+    return Result(model, findings, folder)
 
 
-def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) -> Summary:
+def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) -> Findings:
     """Learn the logs, and refresh the profiles."""
-    started, engine, quality, summary = time.monotonic(), model.engine, Quality(), Summary()
+    started, engine, review, summary = time.monotonic(), model.engine, Review(), Summary()
 
     def learn(chunk: Chunk, share: float | None) -> None:
         predictions, refused = engine.apply(chunk.batch)
@@ -122,7 +128,7 @@ def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) 
 
     def record(predictions: pl.DataFrame, rejected: Sequence[DeadLetter]) -> None:
         outputs.add(predictions, rejected)
-        quality.update(predictions)
+        review.update(predictions)
 
     # Reading stays in this thread, where Ctrl-C can interrupt a wait for standard input.
     with behind(record) as to_record, behind(learn) as to_learn:
@@ -136,13 +142,15 @@ def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) 
         progress("Refreshing profiles", None)
         refresh = model.refresh_profiles()
         summary.profiles, summary.profile_f1 = len(refresh.profiles), refresh.f1
-    return msgspec.structs.replace(
+    summary = msgspec.structs.replace(
         summary,
-        **quality.overall._asdict(),
-        threshold=quality.threshold,
-        drifts=quality.drifts,
+        **review.overall.scores()._asdict(),
+        threshold=review.threshold,
+        drifts=len(review.drift.marks),
         users=engine.users,
         links=engine.links,
         seconds=round(time.monotonic() - started, 3),
         settings=model.settings.of_models(),
     )
+    names = [path.name for path in logs.paths]
+    return Findings(names, summary, review, model.refresh, model.associations)

@@ -1,11 +1,11 @@
-"""How good the sign predictions are: in all, and lately."""
+"""How good the sign predictions have been lately."""
 
 import math
 
 import polars as pl
 
 from trustream.observe.drift import Drift
-from trustream.observe.scores import Counts, Scores, counted
+from trustream.observe.scores import Counts, Outcomes, auc, column, scored_rows
 
 WINDOW = 10_000
 """A link's weight in the window scores falls by a factor e over this many later links."""
@@ -15,7 +15,7 @@ class Quality:
     """Queries, and repeats of a pair's standing sign, are not counted."""
 
     def __init__(self) -> None:
-        self._all = self._window = Counts.none()
+        self._window = Counts.none()
         self.drift = Drift()
         self.threshold: float | None = None
 
@@ -23,25 +23,20 @@ class Quality:
         if predictions.is_empty():
             return
         self.threshold = predictions["threshold"][-1]
-        news = counted(predictions)
-        for part in news.iter_slices(WINDOW):
-            counts = Counts.of(part)
-            self._all = self._all.plus(counts)
-            self._window = self._window.plus(counts, math.exp(-len(part) / WINDOW))
-        errors = news["p_trust"].to_numpy() - (news["actual"] == "trust").to_numpy()
-        self.drift.update(abs(errors), news["seq"].to_numpy())
-
-    @property
-    def overall(self) -> Scores:
-        return self._all.scores()
+        rows = scored_rows(predictions)
+        outcomes = Outcomes.of(predictions, rows)
+        for start in range(0, outcomes.links, WINDOW):
+            part = outcomes.part(start, start + WINDOW)
+            self._window = self._window.plus(Counts.over(part), math.exp(-part.links / WINDOW))
+        self.drift.update(outcomes.errors, column(predictions, "seq")[rows])
 
     @property
     def window_auc(self) -> float | None:
-        return self._window.scores().auc
+        return auc(self._window.ranks)
 
     @property
     def window_macro_f1(self) -> float | None:
-        return self._window.scores().macro_f1
+        return self._window.macro_f1()
 
     @property
     def drifts(self) -> int:

@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from trustream.codec.batch import PREDICTIONS
-
 BINS = 4096
 LOGIT_RANGE = 16.0
 CALIBRATION_BINS = 15
+P_TRUST = 1 / (1 + np.exp(LOGIT_RANGE * (1 - (np.arange(BINS) + 0.5) / (BINS / 2))))
+"""The probability in the middle of each bin."""
+
+Rows = slice | NDArray[np.intp]
 
 
 class Scores(NamedTuple):
@@ -23,54 +25,108 @@ class Scores(NamedTuple):
     calibration_error: float | None
 
 
+class Outcomes(NamedTuple):
+    """Predictions beside their answers. On a small batch, NumPy costs far less than polars."""
+
+    trusted: NDArray[np.bool_]
+    predicted: NDArray[np.bool_]
+    p_trust: NDArray[np.float32]
+    rank: NDArray[np.int16]  # the bin of the logit
+
+    @classmethod
+    def of(cls, predictions: pl.DataFrame, rows: Rows = slice(None)) -> Self:
+        trusted, predicted = (
+            predictions.get_column(name).eq_missing("trust").to_numpy()[rows]
+            for name in ("actual", "predicted")
+        )
+        p = column(predictions, "p_trust")[rows].clip(1e-7, 1 - 1e-7)
+        rank = (np.log(p / (1 - p)) * (BINS / 2 / LOGIT_RANGE) + BINS / 2).clip(0, BINS - 1)
+        return cls(trusted, predicted, p, rank.astype(np.int16))
+
+    @property
+    def links(self) -> int:
+        return len(self.trusted)
+
+    @property
+    def errors(self) -> NDArray[np.float32]:
+        return np.abs(self.p_trust - self.trusted)
+
+    def part(self, start: int, stop: int) -> "Outcomes":
+        return Outcomes._make(each[start:stop] for each in self)
+
+
 class Counts(NamedTuple):
     """Sums over links, so the counts of two stretches add up. The first axis is the actual sign."""
 
     ranks: NDArray[Any]  # links by their logit
     decisions: NDArray[Any]  # links by the predicted sign
-    surplus: NDArray[Any]  # p_trust less the outcome, by p_trust
     loss: float
 
     @classmethod
     def none(cls) -> Self:
-        return cls.of(PREDICTIONS.to_frame())
+        return cls(np.zeros((2, BINS), int), np.zeros((2, 2), int), 0.0)
 
     @classmethod
     def of(cls, predictions: pl.DataFrame) -> Self:
-        trusted, p_trust = (
-            (predictions["actual"] == "trust").to_numpy(),
-            predictions["p_trust"].to_numpy(),
-        )
-        predicted = (predictions["predicted"] == "trust").to_numpy()
-        p = p_trust.clip(1e-7, 1 - 1e-7)
-        log_trust, log_distrust = np.log(p), np.log1p(-p)
-        rank = (((log_trust - log_distrust) / LOGIT_RANGE + 1) * (BINS / 2)).astype(int)
+        return cls.over(Outcomes.of(predictions))
+
+    @classmethod
+    def over(cls, outcomes: Outcomes) -> Self:
+        trusted, predicted, p, rank = outcomes
+        actual, claimed, hits = map(np.count_nonzero, (trusted, predicted, trusted & predicted))
         return cls(
-            np.bincount(BINS * trusted + rank.clip(0, BINS - 1), minlength=2 * BINS).reshape(2, -1),
-            np.bincount(2 * trusted + predicted, minlength=4).reshape(2, 2),
-            np.bincount((p * CALIBRATION_BINS).astype(int), p - trusted, CALIBRATION_BINS + 1),
-            -float(np.where(trusted, log_trust, log_distrust).sum(dtype=np.float64)),
+            np.bincount(np.int16(BINS) * trusted + rank, minlength=2 * BINS).reshape(2, -1),
+            np.array([[len(p) - actual - claimed + hits, claimed - hits], [actual - hits, hits]]),
+            -float(np.log(np.abs(p - ~trusted)).sum(dtype=np.float64)),
         )
 
     def plus(self, later: Self, decay: float = 1.0) -> Self:
         sums: Any = zip(self, later, strict=True)
         return type(self)(*(decay * old + new for old, new in sums))
 
+    def macro_f1(self) -> float | None:
+        (distrust, missed), (false_alarms, trust) = self.decisions.tolist()
+        wrong = missed + false_alarms
+        f1 = [2 * hits / (2 * hits + wrong) for hits in (distrust, trust) if hits + wrong]
+        return sum(f1) / len(f1) if f1 else None
+
+    def by_p_trust(self, groups: int) -> NDArray[np.float64]:
+        """In equal ranges of p_trust: the links, the trust among them, and the trust expected."""
+        links, starts = self.ranks.sum(axis=0), P_TRUST.searchsorted(np.arange(groups) / groups)
+        return np.add.reduceat([links, self.ranks[1], links * P_TRUST], starts, axis=1)
+
     def scores(self) -> Scores:
         links = float(self.decisions.sum())
         if not links:
             return Scores(0, None, None, None, None)
-        distrust, trust = self.ranks
-        pairs = distrust.sum() * trust.sum()
-        auc = float(trust @ (np.cumsum(distrust) - distrust / 2) / pairs) if pairs else None
-        claims = self.decisions.sum(axis=0) + self.decisions.sum(axis=1)
-        f1 = float(np.mean(2 * self.decisions.diagonal()[claims > 0] / claims[claims > 0]))
-        calibration = float(np.abs(self.surplus).sum() / links)
-        return Scores(round(links), auc, f1, self.loss / links, calibration)
+        _, trusted, expected = self.by_p_trust(CALIBRATION_BINS)
+        gap = float(np.abs(expected - trusted).sum() / links)
+        return Scores(round(links), auc(self.ranks), self.macro_f1(), self.loss / links, gap)
+
+
+def auc(ranks: NDArray[Any]) -> float | None:
+    """From the counts of distrust and of trust in bins of rising score. A tie counts as half.
+
+    >>> auc(np.array([[1, 1, 0], [0, 1, 1]]))
+    0.875
+    """
+    distrust, trust = ranks
+    pairs = float(distrust.sum()) * float(trust.sum())
+    return float(trust @ (np.cumsum(distrust) - distrust / 2) / pairs) if pairs else None
+
+
+def scored_rows(predictions: pl.DataFrame) -> Rows:
+    """The predictions that are scored: neither queries nor repeats of a pair's standing sign."""
+    actual, standing = predictions.get_column("actual"), predictions.get_column("standing")
+    if standing.null_count() == len(standing) and not actual.has_nulls():
+        return slice(None)
+    is_news = actual.ne_missing(standing)
+    return np.flatnonzero(is_news & actual.is_not_null() if actual.has_nulls() else is_news)
 
 
 def counted(predictions: pl.DataFrame) -> pl.DataFrame:
-    """The predictions that are scored: neither queries nor repeats of a pair's standing sign."""
-    actual = predictions["actual"]
-    is_news = actual.is_not_null() & actual.ne_missing(predictions["standing"])
-    return predictions["actual", "predicted", "p_trust", "seq"].filter(is_news)
+    return predictions["actual", "predicted", "p_trust", "seq"][scored_rows(predictions)]
+
+
+def column(predictions: pl.DataFrame, name: str) -> NDArray[Any]:
+    return predictions.get_column(name).to_numpy()

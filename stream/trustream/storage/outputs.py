@@ -19,9 +19,10 @@ Format = Literal["jsonl", "parquet"]
 SUMMARY = "summary.json"
 STATE = "state"
 REJECTED = "rejected.jsonl"
+REPORT = "report.html"
 TABLES = [f"{name}.{end}" for name in ("predictions", "profiles") for end in ("jsonl", "parquet")]
 # The summary is the first to go and the last to come, so a folder that has one is complete.
-NAMES = (SUMMARY, STATE, REJECTED, *TABLES)
+NAMES = (SUMMARY, STATE, REJECTED, REPORT, *TABLES)
 
 DEAD_LETTERS = pl.Schema(dict.fromkeys(DeadLetter.__struct_fields__, pl.String()))
 PART_ROWS = 1 << 19

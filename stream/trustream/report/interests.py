@@ -1,0 +1,161 @@
+"""The profiles: where users lie, which labels go together, and how well each is found."""
+
+import numpy as np
+import polars as pl
+
+from trustream.refresh import Refresh
+from trustream.refresh.digests import Associations
+from trustream.refresh.text import incidence
+from trustream.report.flatten import flattened
+from trustream.report.panel import (
+    BLUE,
+    GREY,
+    TEAL,
+    Panel,
+    Spec,
+    axis,
+    bars,
+    clipped,
+    counting,
+    literal,
+    named_axis,
+)
+from trustream_core.profiles.associations import associates
+from trustream_core.profiles.community import tally_f1
+
+MAPPED_USERS = 1500
+MOST_LABELS = 20
+COLOURS = [BLUE, "#e8871e", TEAL, "#d13c4b", "#8659c9", "#6aa832", "#d960b0", "#8a5a3c", "#35b3e0"]
+
+
+def interest_panels(refresh: Refresh, associations: Associations) -> list[Panel]:
+    if not refresh.labels:
+        return [_map(refresh)]
+    return [_map(refresh), _f1_by_label(refresh), _associations(refresh, associations)]
+
+
+def _map(refresh: Refresh) -> Panel:
+    key, title, profiles = "map", "Map of users", refresh.profiles
+    if len(profiles) < 3:
+        return Panel(key, title, "A map needs at least 3 users.", wide=True)
+    chosen = np.random.default_rng(0).choice(len(profiles), min(len(profiles), MAPPED_USERS), False)
+    sample = profiles["user", "labels", "given", "embedding"][chosen]
+    points = flattened(np.vstack(sample["embedding"].to_numpy()))  # type: ignore[call-overload]
+    best = sample["labels"].list.first()
+    sizes = best.drop_nulls().value_counts().sort("count", "labels", descending=[True, False])
+    coloured = sizes["labels"].head(len(COLOURS))
+    group = best.replace_strict(coloured, range(len(coloured)), default=-1).to_numpy()
+    hovers = np.array([_hover(*row) for row in sample.drop("embedding").iter_rows()])
+
+    def cloud(index: int, name: str, colour: str) -> Spec:
+        members = group == index
+        return {
+            "name": name,
+            "x": points[members, 0],
+            "y": points[members, 1],
+            "mode": "markers",
+            "marker": {"color": colour, "size": 6, "opacity": 0.65},
+            "customdata": hovers[members].tolist(),
+            "hovertemplate": "%{customdata}<extra></extra>",
+        }
+
+    traces = [cloud(-1, "Other labels" if len(coloured) else "No label", GREY)]
+    traces += [cloud(at, literal(label, 24), COLOURS[at]) for at, label in enumerate(coloured)]
+    given = int(profiles["given"].sum())
+    finding = (
+        f"{given:,} of {counting(len(profiles), 'user')} gave labels. The model decided the rest."
+        if given
+        else "No user gave a label, so the profiles hold embeddings alone."
+    )
+    guide = (
+        f"Each dot is one of {len(sample):,} users drawn at random, in the colour of their first"
+        " label. Users with similar embeddings lie close together; the axes mean nothing."
+    )
+    layout = {"height": 480, "xaxis": {"visible": False}, "yaxis": {"visible": False}}
+    return Panel(key, title, finding, guide, traces, layout, wide=True)
+
+
+def _hover(user: str, labels: list[str], given: bool) -> str:
+    interests = f"{'Gave' if given else 'Decided'}: {literal(', '.join(labels))}" if labels else ""
+    return f"<b>{literal(user)}</b><br>{interests}"
+
+
+def _f1_by_label(refresh: Refresh) -> Panel:
+    key, title = "labels", "F1 per label"
+    hits, decided, held = refresh.label_tally.T
+    if not held.any():
+        return Panel(key, title, "Too few users gave labels to hold any out.")
+    f1 = tally_f1(refresh.label_tally)
+    shown = sorted(_commonest(held), key=lambda label: -f1[label])
+    notes = [
+        f"F1 {f1[at]:.3f}, on {counting(held[at], 'user')}<br>"
+        f"precision {hits[at] / max(decided[at], 1):.3f}, recall {hits[at] / held[at]:.3f}"
+        for at in shown
+    ]
+    names = [refresh.labels[at] for at in shown]
+    figure = bars(names, f1[shown], notes, TEAL, axis("F1", range=[0, 1]), texttemplate="%{x:.2f}")
+    finding = (
+        f"Micro-F1 is {refresh.f1:.3f} and macro-F1 {f1[held > 0].mean():.3f},"
+        f" on {counting(refresh.validated, 'held-out user')}."
+    )
+    guide = (
+        "Labelled users had their labels hidden, and the model decided them again. At 1 it found"
+        f" everyone who holds the label, and nobody else.{_which(len(shown), refresh)}"
+    )
+    return Panel(key, title, finding, guide, *figure)
+
+
+def _associations(refresh: Refresh, associations: Associations) -> Panel:
+    key, title, labels = "associations", "Label associations", pl.Series(refresh.labels)
+    if len(labels) < 2:
+        return Panel(key, title, "There is only one label.")
+    given = refresh.profiles["labels"].filter(refresh.profiles["given"])
+    supplied = pl.Series([list(each) for each in associations], dtype=given.dtype)
+    holders, sets = (incidence(each, labels).sign() for each in (given, supplied))
+    shown = _commonest(holders.sum(axis=0))
+    names = labels.gather(shown).to_list()
+    matrix = associates(holders, sets)[shown][:, shown].toarray()
+    if matrix.any():
+        row, column = np.unravel_index(np.argmax(matrix + matrix.T), matrix.shape)
+        finding = f"The closest pair is “{clipped(names[row])}” and “{clipped(names[column])}”."
+        guide = (
+            "Each row shares out a label's company: the other labels of the users who hold it,"
+            " and of any sets given with --associations. Darker pairs go together more often."
+        )
+        form = ".0%"
+    else:
+        matrix = refresh.label_vectors[shown] @ refresh.label_vectors[shown].T
+        finding = "No two of these labels occur together, so this compares their embeddings."
+        guide = "The cosine between two labels. Darker pairs are held by more similar users."
+        form = ".2f"
+    np.fill_diagonal(matrix, np.nan)
+    heatmap = {
+        "type": "heatmap",
+        "z": matrix,
+        "customdata": [
+            [f"{literal(one)} with {literal(other)}" for other in names] for one in names
+        ],
+        "hovertemplate": f"%{{customdata}}: %{{z:{form}}}<extra></extra>",
+        "hoverongaps": False,
+        "colorscale": [[0, "#eef3fb"], [1, BLUE]],
+        "colorbar": {"thickness": 10, "outlinewidth": 0, "tickformat": form},
+        "xgap": 2,
+        "ygap": 2,
+    }
+    layout = {
+        "height": max(300, 70 + 26 * len(names)),
+        "margin": {"t": 8},
+        "xaxis": named_axis(names, showline=False),
+        "yaxis": named_axis(names, autorange="reversed"),
+    }
+    return Panel(key, title, finding, guide + _which(len(shown), refresh), [heatmap], layout)
+
+
+def _commonest(holders: np.ndarray) -> list[int]:
+    order = np.argsort(-holders, kind="stable")[:MOST_LABELS]
+    return order[holders[order] > 0].tolist()
+
+
+def _which(shown: int, refresh: Refresh) -> str:
+    labels = len(refresh.labels)
+    return f" These are the commonest {shown} of {labels:,} labels." if shown < labels else ""

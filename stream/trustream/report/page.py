@@ -1,0 +1,130 @@
+"""The page around the charts. All text is escaped here, where it becomes HTML."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from trustream.observe.review import Review
+from trustream.observe.summary import Summary
+from trustream.refresh import Refresh
+from trustream.refresh.digests import Associations
+from trustream.report.intake import rejections
+from trustream.report.panel import Panel, clipped, counting
+from trustream.report.timeline import timeline
+from trustream.report.trust import calibration, evidence, precision_recall
+
+MOST_NAMES = 3
+MOST_DOUBTS = 10
+
+
+class Findings(NamedTuple):
+    logs: Sequence[str]
+    """The names of the files, without their folders."""
+    summary: Summary
+    review: Review
+    refresh: Refresh | None
+    associations: Associations
+
+
+def write_report(findings: Findings, path: Path) -> None:
+    summary, assets = findings.summary, files(__package__)
+    sections = {
+        "Who trusts whom": _trust_panels(findings.review),
+        "What interests them": _interest_panels(findings),
+        "What was read": [rejections(summary)],
+    }
+    figures = {
+        panel.key: {"data": panel.traces, "layout": panel.layout}
+        for panels in sections.values()
+        for panel in panels
+        if panel.traces
+    }
+    page = Template((assets / "page.html").read_text("utf-8")).substitute(
+        style=(assets / "page.css").read_text("utf-8"),
+        title=escape(_title(findings.logs)),
+        subtitle=escape(_subtitle(summary)),
+        doubts="".join(_tag("li", clipped(each, 500)) for each in summary.doubts[:MOST_DOUBTS]),
+        headlines="".join(_headlines(summary)),
+        sections="\n".join(_section(*each) for each in sections.items()),
+        settings="".join(_settings(summary.settings)),
+        # With no "<" in it, nothing can close the element that holds it.
+        figures=msgspec.json.encode(figures, enc_hook=_plain).decode().replace("<", r"\u003c"),
+        # Importing plotly.offline for the same file would cost more than the rest of the page.
+        plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8"),
+        draw=(assets / "draw.js").read_text("utf-8"),
+    )
+    path.write_text(page, "utf-8", errors="backslashreplace")  # a file's name can be any bytes
+
+
+def _trust_panels(review: Review) -> list[Panel]:
+    if not review.stretches:
+        why = "The log holds no trust or distrust to score."
+        return [Panel("timeline", "No scored links", why, wide=True)]
+    counts = review.overall
+    return [timeline(review), precision_recall(counts), calibration(counts), evidence(review)]
+
+
+def _interest_panels(findings: Findings) -> list[Panel]:
+    if not findings.refresh:
+        return [Panel("map", "No profiles", "Profiles were turned off for this run.", wide=True)]
+    from trustream.report.interests import interest_panels  # needs SciPy, as a refresh does
+
+    return interest_panels(findings.refresh, findings.associations)
+
+
+def _title(logs: Sequence[str]) -> str:
+    names = ", ".join(
+        "standard input" if name == "-" else clipped(name) for name in logs[:MOST_NAMES]
+    )
+    more = len(logs) - MOST_NAMES
+    return f"{names} and {more:,} more" if more > 0 else names or "A data frame"
+
+
+def _subtitle(summary: Summary) -> str:
+    counts = {"event": summary.events, "user": summary.users, "scored link": summary.scored}
+    return " · ".join(counting(count, noun) for noun, count in counts.items())
+
+
+def _headlines(summary: Summary) -> Iterator[str]:
+    for name, figure, meaning in (
+        ("AUC", summary.auc, "How often trust ranks above distrust. Chance is 0.5."),
+        ("Macro-F1", summary.macro_f1, "The decisions, with both signs counted equally."),
+        ("Log loss", summary.log_loss, "The error of p_trust. Lower is better."),
+        ("Threshold", summary.threshold, "The last p_trust above which trust was predicted."),
+        ("Profile F1", summary.profile_f1, "Labels found again after they were hidden."),
+    ):
+        if figure is not None:
+            yield f"<div>{_tag('dt', name)}{_tag('dd', f'{figure:.3f}')}{_tag('dd', meaning)}</div>"
+
+
+def _section(title: str, panels: list[Panel]) -> str:
+    return f"<section>{_tag('h2', title)}{''.join(map(_figure, panels))}</section>"
+
+
+def _figure(panel: Panel) -> str:
+    chart = f'<div class="chart"></div>{_tag("figcaption", panel.guide)}' if panel.traces else ""
+    words = _tag("h3", panel.title) + _tag("p", panel.finding)
+    return f'<figure id="{panel.key}" class="{"wide" * panel.wide}">{words}{chart}</figure>\n'
+
+
+def _settings(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _settings(value, f"{prefix}{name}.")
+        elif value is not None:
+            yield _tag("li", f"{prefix}{name} = {value}")
+
+
+def _tag(name: str, text: str) -> str:
+    return f"<{name}>{escape(text)}</{name}>"
+
+
+def _plain(numbers: np.ndarray) -> Any:
+    """Rounded, so that the JSON is short."""
+    return numbers.astype(float).round(4).tolist()
