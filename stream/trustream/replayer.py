@@ -57,7 +57,7 @@ class Result:
 
     def write_report(self, path: str | Path) -> None:
         """Write the page that a replay with `out` leaves in `report.html`."""
-        write_report(self._findings, Path(path))
+        write_report(Path(path), self._findings, self.model.refresh, self.model.associations)
 
 
 def replay(
@@ -96,26 +96,26 @@ def replay(
         model.associations = read_associations(associations, how.encoding)
     elif associations is not None:
         model.associations = [[str(label) for label in labels] for labels in associations]
-    sources = Logs(logs if isinstance(logs, list | tuple) else [logs], how, model.settings.sources)
+    listed = logs if isinstance(logs, list | tuple) else [logs]
+    sources = Logs(listed, how, model.settings.sources, model.scale)
+    model.scale = how.scale or model.scale
 
     if out is None:
         memory = Memory()
         return Result(model, run(model, sources, memory, progress), memory)
     with staged(Path(out), format, sources.paths) as folder:
         findings = run(model, sources, folder, progress)
-        progress("Saving", None)
-        model.save(folder.path / STATE)
         if model.refresh and format == "parquet":
             model.refresh.profiles.write_parquet(folder.path / "profiles.parquet")
         elif model.refresh:
             folder.append("profiles.jsonl", model.refresh.records())
-        write_report(findings, folder.path / REPORT)
+        write_report(folder.path / REPORT, findings, model.refresh, model.associations)
         folder.finish(findings.summary)
     return Result(model, findings, folder)
 
 
 def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) -> Findings:
-    """Learn the logs, and refresh the profiles."""
+    """Learn the logs, refresh the profiles, and save the state if there is a folder for it."""
     started, engine, review, summary = time.monotonic(), model.engine, Review(), Summary()
 
     def learn(chunk: Chunk, share: float | None) -> None:
@@ -138,10 +138,14 @@ def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) 
 
     # From a cold start, so that a resumed replay gives the same profiles as an unbroken one.
     model.refresh = None
+    state = outputs.path / STATE if isinstance(outputs, Folder) else None
     if model.settings.profiles.enabled:
         progress("Refreshing profiles", None)
-        refresh = model.refresh_profiles()
+        refresh = model.refresh_profiles(save_to=state)
         summary.profiles, summary.profile_f1 = len(refresh.profiles), refresh.f1
+    progress("Saving", None)
+    if state and not model.refresh:
+        model.save(state)
     summary = msgspec.structs.replace(
         summary,
         **review.overall.scores()._asdict(),
@@ -152,5 +156,4 @@ def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) 
         seconds=round(time.monotonic() - started, 3),
         settings=model.settings.of_models(),
     )
-    names = [path.name for path in logs.paths]
-    return Findings(names, summary, review, model.refresh, model.associations)
+    return Findings([path.name for path in logs.paths], summary, review)

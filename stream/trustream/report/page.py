@@ -28,15 +28,15 @@ class Findings(NamedTuple):
     """The names of the files, without their folders."""
     summary: Summary
     review: Review
-    refresh: Refresh | None
-    associations: Associations
 
 
-def write_report(findings: Findings, path: Path) -> None:
+def write_report(
+    path: Path, findings: Findings, refresh: Refresh | None, associations: Associations
+) -> None:
     summary, assets = findings.summary, files(__package__)
     sections = {
         "Who trusts whom": _trust_panels(findings.review),
-        "What interests them": _interest_panels(findings),
+        "What interests them": _interest_panels(refresh, associations),
         "What was read": [rejections(summary)],
     }
     figures = {
@@ -70,12 +70,12 @@ def _trust_panels(review: Review) -> list[Panel]:
     return [timeline(review), precision_recall(counts), calibration(counts), evidence(review)]
 
 
-def _interest_panels(findings: Findings) -> list[Panel]:
-    if not findings.refresh:
+def _interest_panels(refresh: Refresh | None, associations: Associations) -> list[Panel]:
+    if not refresh:
         return [Panel("map", "No profiles", "Profiles were turned off for this run.", wide=True)]
     from trustream.report.interests import interest_panels  # needs SciPy, as a refresh does
 
-    return interest_panels(findings.refresh, findings.associations)
+    return interest_panels(refresh, associations)
 
 
 def _title(logs: Sequence[str]) -> str:
