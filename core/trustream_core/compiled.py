@@ -1,19 +1,14 @@
 """How a per-event loop is compiled: as one kernel, in place, and once for every batch size."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Shaped, UInt32
-from numpy.typing import NDArray
-
-BLOCK = 4096
-"""Events in one call of a kernel. A shorter batch is padded, and says how many are real."""
 
 SMALL_CALL = {"xla_cpu_small_call": "true", "inlineable": "false"}
 OPTIONS = {
@@ -23,7 +18,6 @@ OPTIONS = {
     "xla_cpu_multi_thread_eigen": False,
 }
 
-State = TypeVar("State")
 Result = TypeVar("Result")
 
 
@@ -52,38 +46,6 @@ def kernel(*, static: int = 0) -> Callable[[Callable[..., Result]], Callable[...
         )
 
     return decorate
-
-
-def on_cpu(tree: Any) -> Any:
-    """Pin state to the CPU. One event after another is no work for a GPU."""
-    return jax.device_put(tree, jax.devices("cpu")[0], may_alias=False)
-
-
-def blocks(columns: NDArray[Any]) -> Iterator[tuple[NDArray[Any], np.uint32]]:
-    """Cut an array of events into full blocks, each with the number of events that are real."""
-    for start in range(0, len(columns), BLOCK):
-        block = columns[start : start + BLOCK]
-        count = len(block)
-        if count < BLOCK:
-            padded = np.zeros((BLOCK, *block.shape[1:]), block.dtype)
-            padded[:count] = block
-            block = padded
-        yield block, np.uint32(count)
-
-
-def in_blocks(
-    loop: Callable[..., tuple[State, Array]],
-    state: State,
-    events: NDArray[np.uint32],
-    answers: int,
-    *constants: Any,
-) -> tuple[State, NDArray[np.uint32]]:
-    """Run a kernel over any number of events. Returns the state, and [answers, events] words."""
-    outputs: list[Any] = [np.empty((0, answers), np.uint32)]
-    for block, count in blocks(events):
-        state, output = loop(state, block, count, *constants)
-        outputs.append(output)
-    return state, np.concatenate(outputs)[: len(events)].T
 
 
 def read(table: Shaped[Array, "rows *row"], at: UInt32[Array, ""]) -> Shaped[Array, "*row"]:

@@ -9,21 +9,16 @@ from jaxtyping import Array, UInt32
 from numpy.typing import NDArray
 
 from trustream_core import table
-from trustream_core.compiled import (
-    BLOCK,
-    after_touching,
-    in_blocks,
-    kernel,
-    on_cpu,
-    read,
-    write,
-)
+from trustream_core.allocation import on_cpu, table_of
+from trustream_core.blocks import BLOCK, in_blocks
+from trustream_core.compiled import after_touching, kernel, read, write
 from trustream_core.kinds import Kind
 
 NOBODY = 0
 """The row of every unknown user. It is read, and never learns."""
 KEY_WORDS = 3
 MASK = (0xFFFFFFFF,) * KEY_WORDS + (0,)
+NONZERO = np.array([1, 0, 0], np.uint32)
 
 CREATE_BOTH = (Kind.TRUST, Kind.DISTRUST, Kind.FOLLOW, Kind.SUPPORT, Kind.FORWARD)
 USERS_NEEDED = np.array([2 if kind in CREATE_BOTH else kind == Kind.USER for kind in Kind], "u4")
@@ -31,8 +26,7 @@ USERS_NEEDED = np.array([2 if kind in CREATE_BOTH else kind == Kind.USER for kin
 
 class Directory(NamedTuple):
     slots: table.Slots
-    rows: UInt32[Array, ""]  # handed out, with NOBODY and those of forgotten users
-    users: UInt32[Array, ""]
+    counts: UInt32[Array, " 2"]  # rows handed out, with NOBODY and the retired; and users
 
 
 class Found(NamedTuple):
@@ -43,9 +37,13 @@ class Found(NamedTuple):
 
 def build(keys: NDArray[np.uint32]) -> Directory:
     """The directory in which `keys` have the rows from 1 upwards."""
-    entries = np.column_stack([_nonzero(keys), np.arange(1, len(keys) + 1, dtype=np.uint32)])
-    rows, users = on_cpu((np.uint32(len(keys) + 1), np.uint32(len(keys))))
-    return Directory(table.build(MASK, entries, 0), rows, users)
+    entries = np.column_stack([keys | NONZERO, np.arange(1, len(keys) + 1, dtype=np.uint32)])
+    counts = np.array([len(keys) + 1, len(keys)], np.uint32)
+    return Directory(table.build(MASK, entries, 0), on_cpu(counts))
+
+
+def copy(directory: Directory) -> Directory:
+    return Directory(table_of(np.asarray(directory.slots)), on_cpu(directory.counts))
 
 
 def resolve(
@@ -53,22 +51,21 @@ def resolve(
     kinds: NDArray[np.uint8],
     src_keys: NDArray[np.uint32],
     dst_keys: NDArray[np.uint32],
+    rows: int,
     max_users: int,
 ) -> tuple[Directory, Found]:
-    """Each event's rows, creating and forgetting users in order. Consumes `directory`."""
+    """Each event's rows, creating and forgetting users in order. Consumes `directory`.
+
+    `rows` is the first of its counts, which the caller has at hand.
+    """
     room = 2 * len(kinds)
-    if not table.fits(directory.slots, int(directory.rows) + room):
+    if not table.fits(directory.slots, rows + room):
         slots = np.asarray(directory.slots)
-        live = slots[slots[:, KEY_WORDS] != NOBODY]
-        retired = int(directory.rows) - len(live)
-        directory = directory._replace(slots=table.build(MASK, live, retired + room))
-    events = np.column_stack([kinds, _nonzero(src_keys), _nonzero(dst_keys)])
-    directory, (src, dst, refused) = in_blocks(_resolve, directory, events, 3, np.uint32(max_users))
-    return directory, Found(src, dst, refused != 0)
-
-
-def _nonzero(keys: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    return keys | np.array([1, 0, 0], np.uint32)
+        live = slots.compress(slots[:, KEY_WORDS] != NOBODY, axis=0)
+        directory = directory._replace(slots=table.build(MASK, live, rows - len(live) + room))
+    events = kinds, src_keys, dst_keys
+    directory, (src, dst, refused) = in_blocks(_resolve, directory, events, max_users)
+    return directory, Found(src, dst, refused.astype(bool))
 
 
 @kernel()
@@ -80,17 +77,18 @@ def _resolve(
 ) -> tuple[Directory, UInt32[Array, "block 3"]]:
     def keys(i: Array) -> tuple[Array, Array]:
         event = read(events, i)
-        return event[1 : 1 + KEY_WORDS], event[1 + KEY_WORDS :]
+        return event[1 : 1 + KEY_WORDS] | NONZERO, event[1 + KEY_WORDS :] | NONZERO
 
     def enter(
         directory: Directory, key: Array, create: Array, forget: Array
     ) -> tuple[Directory, Array]:
         slot, entry = table.find(MASK, directory.slots, key)
-        row = jnp.where(create, directory.rows, entry[KEY_WORDS])
+        rows, users = directory.counts
+        row = jnp.where(create, rows, entry[KEY_WORDS])
         # A forgotten user's key stays, because searches for other keys may pass through it.
         kept = jnp.append(jnp.where(create, key, entry[:KEY_WORDS]), jnp.where(forget, NOBODY, row))
-        users = directory.users + create - (forget & (row != NOBODY))
-        return Directory(write(directory.slots, slot, kept), directory.rows + create, users), row
+        counts = jnp.stack([rows + create, users + create - (forget & (row != NOBODY))])
+        return Directory(write(directory.slots, slot, kept), counts), row
 
     def step(i: Array, carry: tuple[Directory, Array]) -> tuple[Directory, Array]:
         directory, output = carry
@@ -99,7 +97,7 @@ def _resolve(
         src_key, dst_key = keys(i)
         new_src = (needed > 0) & (table.find(MASK, directory.slots, src_key)[1][-1] == NOBODY)
         new_dst = (needed > 1) & (table.find(MASK, directory.slots, dst_key)[1][-1] == NOBODY)
-        refused = (new_src | new_dst) & (directory.users + new_src + new_dst > max_users)
+        refused = (new_src | new_dst) & (directory.counts[1] + new_src + new_dst > max_users)
         directory, src = enter(directory, src_key, new_src & ~refused, kind == Kind.FORGET)
         directory, dst = enter(directory, dst_key, new_dst & ~refused, jnp.bool_(False))
         return directory, write(output, i, jnp.stack([src, dst, refused.astype(jnp.uint32)]))

@@ -13,15 +13,9 @@ from jaxtyping import Array, UInt32
 from numpy.typing import NDArray
 
 from trustream_core import table
-from trustream_core.compiled import (
-    BLOCK,
-    after_touching,
-    in_blocks,
-    kernel,
-    on_cpu,
-    read,
-    write,
-)
+from trustream_core.allocation import on_cpu, table_of
+from trustream_core.blocks import BLOCK, in_blocks
+from trustream_core.compiled import after_touching, kernel, read, write
 from trustream_core.directory import NOBODY
 from trustream_core.kinds import Kind, Relation
 
@@ -74,9 +68,18 @@ def build(rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int) ->
 def export(links: Links) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
     """[pairs, 2] rows, sorted, and the relations from each of the two to the other."""
     entries = _standing(links)
-    packed = entries[:, 0].astype(np.uint64) << 32 | entries[:, 1]
-    entries = entries[np.argsort(packed & np.uint64(MASK[0] << 32 | MASK[1]))]
-    return entries >> np.uint32(RELATION_BITS), (entries & RELATIONS).astype(np.uint8)
+    # With the lower row, the higher one and then the relations in one number, no index is sorted.
+    low, high = entries.T
+    middle = high & np.uint32(MASK[1]) | low & RELATIONS
+    packed = (low >> RELATION_BITS).astype(np.uint64) << 32 | middle
+    packed = packed << RELATION_BITS | high & RELATIONS
+    packed.sort()
+    rows, relations = np.empty(entries.shape, np.uint32), np.empty(entries.shape, np.uint8)
+    rows[:, 0] = packed >> 32 + RELATION_BITS
+    rows[:, 1] = (packed >> RELATION_BITS).astype(np.uint32) >> RELATION_BITS
+    relations[:, 1] = packed.astype(np.uint8) & RELATIONS
+    relations[:, 0] = (packed >> RELATION_BITS).astype(np.uint8) & RELATIONS
+    return rows, relations
 
 
 def apply(
@@ -92,9 +95,12 @@ def apply(
         # Without the spare room, steady churn near the limit would rebuild for every batch.
         slots = table.build(MASK, entries, len(kinds) + len(entries) // 8)
         links = links._replace(slots=slots, used=on_cpu(np.uint32(len(entries))))
-    events = np.column_stack([kinds, src, dst])
-    links, (forward, backward, refused) = in_blocks(_apply, links, events, 3, np.uint32(max_pairs))
-    return links, Before(forward, backward, refused != 0)
+    links, (forward, backward, refused) = in_blocks(_apply, links, (kinds, src, dst), max_pairs)
+    return links, Before(forward, backward, refused.astype(bool))
+
+
+def copy(links: Links) -> Links:
+    return Links(table_of(np.asarray(links.slots)), *on_cpu(links[1:]))
 
 
 def _standing(links: Links) -> NDArray[np.uint32]:

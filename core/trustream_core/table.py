@@ -10,7 +10,9 @@ from jax import lax
 from jaxtyping import Array, UInt32
 from numpy.typing import NDArray
 
-from trustream_core.compiled import blocks, kernel, on_cpu, read, scramble, write
+from trustream_core.allocation import table_of
+from trustream_core.blocks import blocks
+from trustream_core.compiled import kernel, read, scramble, write
 
 Slots = UInt32[Array, "slots words"]
 Entry = UInt32[Array, " words"]
@@ -18,22 +20,17 @@ Mask = tuple[int, ...]
 
 MAX_LOAD = 0.7
 SMALLEST = 1 << 18
-QUICK_GROWTH_BYTES = 1 << 26
-
-
-def capacity_for(needed: float, item_bytes: int, smallest: int) -> int:
-    """A power of two. Each new size means a compilation, so small tables grow fourfold."""
-    capacity = smallest
-    while capacity < needed:
-        capacity *= 4 if 4 * capacity * item_bytes <= QUICK_GROWTH_BYTES else 2
-    return capacity
+QUICK_GROWTH_SLOTS = 1 << 20
+"""Each new size means a compilation, so up to here a table grows fourfold."""
 
 
 def build(mask: Mask, entries: NDArray[np.uint32], room: int) -> Slots:
     """A table of `entries`, whose keys differ, that can take `room` more."""
-    size = capacity_for((len(entries) + room) / MAX_LOAD, 4 * len(mask), SMALLEST)
-    slots = on_cpu(np.zeros((size, len(mask)), np.uint32))
-    for block, count in blocks(entries):
+    size = SMALLEST
+    while MAX_LOAD * size < len(entries) + room:
+        size *= 4 if size < QUICK_GROWTH_SLOTS else 2
+    slots = table_of(np.broadcast_to(np.uint32(0), (size, len(mask))))
+    for block, count in blocks([entries]) if len(entries) else ():
         slots = _insert(mask, slots, block, count)
     return slots
 

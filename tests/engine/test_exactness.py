@@ -14,7 +14,7 @@ from tests.support import PRESETS, about, batch, contents, engine, events, link
 from trustream.demo import Community
 from trustream.errors import UsageError
 from trustream.storage.snapshots import Shelf
-from trustream_core.signs.loop import FEWEST_USERS
+from trustream_core.signs import loop
 
 WARM_UP = batch(Community(30).links(200))
 
@@ -45,13 +45,14 @@ def test_one_event_at_a_time_gives_the_same(preset):
     assert in_pieces(engine(preset), WARM_UP, range(200)) == in_pieces(engine(preset), WARM_UP, [])
 
 
-def test_growth_and_sweeps_change_nothing():
+def test_growth_and_sweeps_change_nothing(monkeypatch):
+    monkeypatch.setattr(loop, "FEWEST_USERS", 1 << 16)
     links = Community(2_000_000).links(230_000, follows=0.2)
     leavers = batch([about("forget", user) for user in links["src"][:30_000]])
     stream = pl.concat([batch(links[:60_000]), leavers, batch(links[60_000:])])
 
     whole = in_pieces(engine(), stream, [])
-    assert len(whole[1][2]) > 3 * FEWEST_USERS
+    assert len(whole[1][2]) > 3 * loop.FEWEST_USERS
     assert in_pieces(engine(), stream, [4097, 65_000, 89_999, 131_072, 200_001], restored) == whole
 
 

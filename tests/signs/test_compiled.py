@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from trustream_core import directory, links
-from trustream_core.compiled import BLOCK
+from trustream_core.blocks import BLOCK
 from trustream_core.signs import default, loop, paper
 from trustream_core.signs.config import SignConfig
 

@@ -11,23 +11,15 @@ from jax import lax
 from jaxtyping import Array, UInt32
 from numpy.typing import NDArray
 
-from trustream_core.compiled import (
-    BLOCK,
-    after_touching,
-    blocks,
-    in_blocks,
-    kernel,
-    on_cpu,
-    read,
-    scramble,
-    write,
-)
+from trustream_core.allocation import on_cpu, table_of
+from trustream_core.blocks import BLOCK, blocks, in_blocks
+from trustream_core.compiled import after_touching, kernel, read, scramble, write
 from trustream_core.signs import packing
 from trustream_core.signs.config import SignConfig
 from trustream_core.signs.model import Ends, Link, SignModel
-from trustream_core.table import capacity_for
 
-FEWEST_USERS = 1 << 16
+FEWEST_USERS = 1 << 20
+"""Rows take memory only once they are used, and each new size of table means a compilation."""
 CACHE_LINE_WORDS = 16
 
 
@@ -48,7 +40,7 @@ class Events(NamedTuple):
     dst: NDArray[np.uint32]
     sign: NDArray[np.int8]
     reverse: NDArray[np.int8]
-    time: NDArray[np.uint32]
+    time: NDArray[Any]
 
 
 class Answers(NamedTuple):
@@ -60,11 +52,10 @@ class Answers(NamedTuple):
 
 def build(records: NDArray[np.uint32] | Array, shared: Any, users: int = 0) -> Signs:
     """The state that holds these records, and has room for `users` in all."""
-    words = records.shape[1]
-    capacity = capacity_for(max(users, len(records) // 2), 8 * words, FEWEST_USERS)
-    table = np.zeros((2 * capacity, words), np.uint32)
-    table[: len(records)] = records
-    return Signs(*on_cpu((table, jax.tree.map(np.asarray, shared))))
+    capacity = FEWEST_USERS
+    while capacity < max(users, len(records) // 2):
+        capacity *= 4
+    return Signs(table_of(np.asarray(records), 2 * capacity), on_cpu(shared))
 
 
 @partial(jax.jit, static_argnums=0)
@@ -78,35 +69,30 @@ def prior(learner: Learner) -> Signs:
 def add_users(learner: Learner, signs: Signs, first: int, seeds: NDArray[np.uint32]) -> Signs:
     """Give the rows from `first` their starting records. Consumes `signs`."""
     if 2 * (first + len(seeds)) > len(signs.records):
-        signs = build(np.asarray(signs.records), signs.shared, first + len(seeds))
+        signs = build(np.asarray(signs.records)[: 2 * first], signs.shared, first + len(seeds))
     records = signs.records
-    for block, count in blocks(seeds):
-        records = _add_users(learner, records, block, count, np.uint32(first))
-        first += BLOCK
-    return signs._replace(records=records)
+    for block, count in blocks([np.arange(first, first + len(seeds)), seeds]):
+        records = _add_users(learner, records, block, count)
+    return Signs(records, signs.shared)
 
 
 def run(learner: Learner, signs: Signs, events: Events) -> tuple[Signs, Answers]:
     """Answer each event with all earlier ones learned. Consumes `signs`."""
-    columns = np.stack(events, axis=1, dtype=np.uint32, casting="unsafe")
-    signs, (p_trust, threshold, src_seen, dst_seen) = in_blocks(
-        partial(_run, learner), signs, columns, 4
-    )
-    return signs, Answers(p_trust.view(np.float32), threshold.view(np.float32), src_seen, dst_seen)
+    signs, (p_trust, threshold, *seen) = in_blocks(partial(_run, learner), signs, events)
+    return signs, Answers(p_trust.view(np.float32), threshold.view(np.float32), *seen)
 
 
 @kernel(static=1)
 def _add_users(
     learner: Learner,
     records: UInt32[Array, "roles words"],
-    seeds: UInt32[Array, " block"],
+    users: UInt32[Array, "block 2"],
     count: UInt32[Array, ""],
-    first: UInt32[Array, ""],
 ) -> UInt32[Array, "roles words"]:
     def add(i: Array, records: Array) -> Array:
-        seed = scramble(read(seeds, i // 2) * (1 + 2 * (i % 2)))
-        record = learner.model.new_record(learner.config, seed)
-        return write(records, 2 * first + i, packing.pack(record))
+        (row, seed), role = read(users, i // 2), i % 2
+        record = learner.model.new_record(learner.config, scramble(seed * (1 + 2 * role)))
+        return write(records, 2 * row + role, packing.pack(record))
 
     return lax.fori_loop(jnp.uint32(0), 2 * count, add, records)
 

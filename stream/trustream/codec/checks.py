@@ -42,6 +42,7 @@ def _longer(column: str, limit: int) -> Check:
 
 
 NO_ID = "is missing, empty, or neither text nor an integer"
+NO_TIME = "is not epoch seconds, epoch milliseconds or ISO 8601"
 IS_LINK = pl.col("kind") < Kind.USER
 
 EVENT_CHECKS = [
@@ -61,11 +62,7 @@ EVENT_CHECKS = [
     ),
     *(_longer(column, MAX_ID_BYTES) for column in ("src", "dst", "id")),
     Check(IS_LINK & (pl.col("src") == pl.col("dst")), "self_link", "src and dst are the same user"),
-    Check(
-        ~pl.col("ts").is_finite(),
-        "bad_time",
-        "{time!r:.80} is not epoch seconds, epoch milliseconds or ISO 8601",
-    ),
+    Check(~pl.col("ts").is_finite(), "bad_time", f"{{time!r:.80}} {NO_TIME}"),
 ]
 
 _label_bytes = pl.col("labels").list.eval(pl.element().str.len_bytes().fill_null(0))

@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from trustream.codec.batch import ATTRIBUTES
+from trustream.engine.events import USER
 from trustream_core.directory import NOBODY
 from trustream_core.kinds import Kind
 
@@ -36,7 +37,7 @@ class Attributes:
     ) -> NDArray[np.bool_]:
         """Apply the `user` and `forget` events, and mark those that bring too many labels."""
         refused = np.zeros(len(kinds), bool)
-        mine = np.flatnonzero((kinds >= Kind.USER) & (rows != NOBODY))
+        mine = np.flatnonzero((kinds >= USER) & (rows != NOBODY))
         if not len(mine):
             return refused
         given = batch["labels"].gather(mine).to_list()

@@ -1,5 +1,6 @@
 """The engine: it takes a batch through users, links and the sign model, in that order."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -10,14 +11,16 @@ from numpy.typing import NDArray
 from trustream.codec.batch import ATTRIBUTES, PREDICTIONS, Fault
 from trustream.engine.attributes import Attributes
 from trustream.engine.erasures import Erasures
+from trustream.engine.events import QUERY, Events
+from trustream.engine.outcome import Outcome
 from trustream.engine.signs import Signs
 from trustream.engine.state import State
 from trustream.engine.users import Users
 from trustream.engine.view import GraphView
 from trustream.errors import UsageError
+from trustream.records import Trust
 from trustream.settings import Settings
 from trustream_core import links
-from trustream_core.compiled import on_cpu
 from trustream_core.directory import NOBODY
 from trustream_core.kinds import Kind
 
@@ -95,6 +98,27 @@ class Engine:
         parts = [self._apply(part).predictions for part in queries.iter_slices(ROUND)]
         return pl.concat(parts or [PREDICTIONS.to_frame()]).drop("seq")
 
+    def ask(self, src: Sequence[str], dst: Sequence[str]) -> list[Trust]:
+        """`score` for a few pairs, which take less time than a data frame does to make."""
+        return self.tell([Kind.QUERY] * len(src), src, dst, [None] * len(src))
+
+    def tell(
+        self,
+        kinds: Sequence[Kind],
+        src: Sequence[str],
+        dst: Sequence[str],
+        ts: Sequence[float | None],
+    ) -> list[Trust]:
+        """`apply` for a few trust, distrust and query events, which get no `seq`."""
+        ids = pl.Series("", [*src, *dst], pl.String)
+        events = Events(
+            np.array(kinds, np.uint8),
+            ids.slice(0, len(src)),
+            ids.slice(len(src)),
+            np.array(ts, float),
+        )
+        return self._step(events).trusts(src, dst)
+
     def between(self, src: Any, dst: Any) -> NDArray[np.uint32]:
         """The `Relation` bits that stand from each of these users to the other. Changes nothing."""
         kinds = np.full(len(src), Kind.QUERY, np.uint8)
@@ -143,46 +167,49 @@ class Engine:
         vars(twin).update(vars(self))
         twin.counts = replace(self.counts)
         twin._users, twin._attributes = self._users.copy(), self._attributes.copy()
-        twin._erasures, twin._signs = self._erasures.copy(), self._signs.copy()
-        twin._links = on_cpu(self._links)
+        twin._erasures, twin._signs = self._erasures.copy(), self._signs.copy(self._users.rows)
+        twin._links = links.copy(self._links)
         return twin
 
     def __reduce__(self) -> tuple[type[Self], tuple[Settings, State]]:
         return type(self), (self.settings, self.export())
 
     def _apply(self, batch: pl.DataFrame) -> Applied:
-        caps = self.settings.caps
-        asked = batch["kind"].to_numpy()
-        kinds = _without(self._erasures.bar(asked, batch), asked)
-
-        first_row, users = self._users.rows, self.users
-        found, seeds = self._users.resolve(kinds, batch["src"], batch["dst"], caps.users)
-        self._signs.add_users(first_row, seeds)
-        self.counts.unswept_users += users + len(seeds) - self.users
-        kinds = _without(found.refused, kinds)
-        over = {"users": found.refused}
-        over["labels"] = self._attributes.apply(kinds, found.src, batch, caps.labels)
-
-        before = links.Before.nothing(len(batch))
-        if self.keeps_links:
-            self._links, before = links.apply(self._links, kinds, found.src, found.dst, caps.links)
-        over["links"] = before.refused
-
-        at = np.flatnonzero((asked <= Kind.QUERY) & ~found.refused & ~before.refused)
-        predictions = self._signs.answer(
-            batch if len(at) == len(batch) else batch[at],
-            kinds[at],
-            (found.src[at], found.dst[at]),
-            (before.forward[at], before.backward[at]),
-            self.counts.predictions,
-        )
+        outcome, caps = self._step(Events.of(batch), batch), self.settings.caps
         refused = [
             Fault(place, f"too_many_{name}", f"caps.{name} is {getattr(caps, name)}")
-            for name, mask in over.items()
+            for name, mask in outcome.refused.items()
             if mask.any()
             for place in batch["place"].filter(mask)
         ]
-        return Applied(predictions, sorted(refused))
+        return Applied(outcome.predictions(batch, self.counts.predictions), sorted(refused))
+
+    def _step(self, events: Events, attributes: pl.DataFrame | None = None) -> Outcome:
+        """An event that is barred or refused goes on as a query, which changes nothing."""
+        caps, kinds = self.settings.caps, events.kinds.copy()
+        if barred := self._erasures.bar(events):
+            kinds[barred] = QUERY
+
+        first_row, users = self._users.rows, self.users
+        found, seeds = self._users.resolve(kinds, events.src, events.dst, caps.users)
+        self._signs.add_users(first_row, seeds)
+        self.counts.unswept_users += users + len(seeds) - self.users
+        kinds[found.refused] = QUERY
+        refused = {"users": found.refused}
+        if attributes is not None:
+            refused["labels"] = self._attributes.apply(kinds, found.src, attributes, caps.labels)
+
+        if self.keeps_links:
+            self._links, before = links.apply(self._links, kinds, found.src, found.dst, caps.links)
+        else:
+            before = links.Before.nothing(len(kinds))
+        refused["links"] = before.refused
+
+        at = ((events.kinds <= QUERY) & ~(found.refused | before.refused)).nonzero()[0]
+        signs = links.SIGNS.take(before.forward[at]), links.SIGNS.take(before.backward[at])
+        rows = found.src[at], found.dst[at]
+        answers = self._signs.answer(kinds[at], rows, signs, events.times[at])
+        return Outcome(at, answers, signs[0], refused)
 
     def _needs_sweep(self) -> bool:
         unswept, full = self.counts.unswept_users, self.links >= self.settings.caps.links
@@ -215,11 +242,6 @@ def _empty() -> State:
             "erasures": erasures,
         },
     )
-
-
-def _without(events: NDArray[np.bool_], kinds: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """Turn the marked events into queries, which change nothing."""
-    return np.where(events, np.uint8(Kind.QUERY), kinds)
 
 
 def _layout(settings: Settings) -> dict[str, Any]:

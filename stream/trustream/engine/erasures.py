@@ -8,9 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from trustream_core.kinds import Kind
+from trustream.engine.events import FORGET, QUERY, Events
 
 SCHEMA = pl.Schema({"digest": pl.Binary(), "ts": pl.Float64()})
 ABSURD = 4_102_444_800
@@ -29,29 +28,29 @@ class Erasures:
         self._times: dict[bytes, float] = {} if stored is None else dict(stored.iter_rows())
         self._latest = max(self._times.values(), default=-math.inf)
 
-    def bar(self, kinds: NDArray[np.uint8], batch: pl.DataFrame) -> NDArray[np.bool_]:
-        """Note the forgets, and mark the events dated no later than a forget of their users."""
-        barred = np.zeros(len(kinds), bool)
-        forgets, times = kinds == Kind.FORGET, batch["ts"].to_numpy()
-        # A forget without a credible time takes place just after the last event that had one.
-        is_dated = (times < ABSURD) & (kinds != Kind.QUERY)
-        last_dated = np.maximum.accumulate(np.where(is_dated, np.arange(1, len(times) + 1), 0))
-        clock = np.append(self._clock, times)[last_dated]
-        self._clock = float(clock[-1])
-        times = np.where(forgets, clock, times)
-        latest = np.fmax.accumulate(np.where(forgets, times.clip(self._latest), self._latest))
-        # In a stream that is in time order these are the forgets alone, so little is hashed.
-        suspects = np.flatnonzero(times <= latest)
-        if len(suspects):
+    def bar(self, events: Events) -> list[int]:
+        """Note the forgets, and find the events dated no later than a forget of their users."""
+        kinds, src, dst, times = events
+        dated = ((times > 0) & (times < ABSURD) & (kinds != QUERY)).nonzero()[0]
+        forgets = (kinds == FORGET).nonzero()[0]
+        latest: Any = self._latest
+        if len(forgets):
+            # A forget without a credible time takes place just after the last event that had one.
+            clock, times = np.append(self._clock, times[dated]), times.copy()
+            times[forgets] = clock[dated.searchsorted(forgets, "right")]
+            latest = np.maximum.accumulate(np.where(kinds == FORGET, times, latest).clip(latest))
             self._latest = float(latest[-1])
-            events = (
-                batch[suspects].select("kind", "src", "dst", pl.Series(times[suspects])).iter_rows()
-            )
-            for at, (kind, src, dst, time) in zip(suspects, events, strict=True):
-                if kind == Kind.FORGET:
-                    self._times[self._digest(src)] = max(time, self._forgotten_at(src))
-                else:
-                    barred[at] = time <= max(self._forgotten_at(src), self._forgotten_at(dst))
+        if len(dated):
+            self._clock = float(times[dated[-1]])
+        # In a stream that is in time order these are the forgets alone, so little is hashed.
+        suspects, barred = (times <= latest).nonzero()[0], []
+        if len(suspects):
+            named = src[suspects].to_list(), dst[suspects].to_list(), times[suspects].tolist()
+            for at, user, other, time in zip(suspects.tolist(), *named, strict=True):
+                if kinds[at] == FORGET:
+                    self._times[self._digest(user)] = max(time, self._forgotten_at(user))
+                elif time <= max(self._forgotten_at(user), self._forgotten_at(other)):
+                    barred.append(at)
         return barred
 
     def export(self) -> tuple[dict[str, Any], pl.DataFrame]:

@@ -1,4 +1,4 @@
-"""The sign model as the engine uses it: events in, predictions out, and its state by name."""
+"""The sign model as the engine uses it: events in, answers out, and its state by name."""
 
 import copy
 from collections.abc import Mapping
@@ -6,13 +6,9 @@ from typing import Any, Self
 
 import jax
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from trustream.codec.batch import SIGN
 from trustream.settings import Settings
-from trustream_core import links
-from trustream_core.compiled import on_cpu
 from trustream_core.kinds import Kind
 from trustream_core.signs import default, loop, paper
 from trustream_core.signs.model import SignModel
@@ -21,7 +17,6 @@ MODELS: dict[str, SignModel] = {"default": default, "paper": paper}
 
 TAUGHT = np.array([{Kind.TRUST: 1, Kind.DISTRUST: -1}.get(kind, 0) for kind in Kind], np.int8)
 """The sign that each kind of event teaches."""
-SIGN_NAMES = pl.Series(["distrust", None, "trust"], dtype=SIGN)
 
 
 class Signs:
@@ -37,44 +32,27 @@ class Signs:
             self._state = loop.build(*prior)
 
     def add_users(self, first_row: int, seeds: NDArray[np.uint32]) -> None:
-        self._state = loop.add_users(self._learner, self._state, first_row, seeds)
+        if len(seeds):
+            self._state = loop.add_users(self._learner, self._state, first_row, seeds)
 
     def answer(
         self,
-        events: pl.DataFrame,
         kinds: NDArray[np.uint8],
         rows: tuple[NDArray[np.uint32], NDArray[np.uint32]],
-        relations: tuple[NDArray[np.uint32], NDArray[np.uint32]],
-        first_seq: int,
-    ) -> pl.DataFrame:
+        signs: tuple[NDArray[np.int8], NDArray[np.int8]],
+        times: NDArray[np.float64],
+    ) -> loop.Answers:
         """Predict each event, then learn it as its entry in `kinds`.
 
-        `relations` are what stood before it from its source to its target, and back.
+        `signs` are what stood before it from its source to its target, and back.
         """
-        standing, reverse = (links.SIGNS[bits] for bits in relations)
-        sign = TAUGHT[kinds]
+        (standing, reverse), sign = signs, TAUGHT.take(kinds)
         if not self._learner.model.LEARNS_REPEATS:
             sign[sign == standing] = 0
-        times = events["ts"].to_numpy()
-        clock = np.where(np.isnan(times), 0, times.clip(1, 2**32 - 1)).astype(np.uint32)
+        clock = np.fmax(np.minimum(np.maximum(times, 1), 2**32 - 1), 0)  # NaN becomes 0
         lessons = loop.Events(*rows, sign, reverse, clock)
         self._state, answers = loop.run(self._learner, self._state, lessons)
-        return pl.DataFrame(
-            [
-                events["src"],
-                events["dst"],
-                pl.Series("p_trust", answers.p_trust),
-                _named("predicted", np.where(answers.p_trust > answers.threshold, 1, -1)),
-                pl.Series("threshold", answers.threshold),
-                _named("actual", TAUGHT[events["kind"].to_numpy()]),
-                _named("standing", standing),
-                pl.Series("src_seen", answers.src_seen),
-                pl.Series("dst_seen", answers.dst_seen),
-                events["ts"],
-                events["id"],
-                pl.Series("seq", np.arange(first_seq, first_seq + len(events))),
-            ]
-        )
+        return answers
 
     def export(self, kept: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
         """The shared state, and the records of the rows that are `kept`."""
@@ -82,14 +60,10 @@ class Signs:
         shared = {name: np.array(leaf) for name, leaf in _by_name(self._state.shared).items()}
         return {"records": records, **shared}
 
-    def copy(self) -> Self:
+    def copy(self, rows: int) -> Self:
         twin = copy.copy(self)
-        twin._state = on_cpu(self._state)
+        twin._state = loop.build(np.asarray(self._state.records)[: 2 * rows], self._state.shared)
         return twin
-
-
-def _named(name: str, signs: NDArray[np.signedinteger]) -> pl.Series:
-    return SIGN_NAMES[(signs + 1).astype(np.uint32)].alias(name)
 
 
 def _by_name(shared: Any) -> dict[str, Any]:

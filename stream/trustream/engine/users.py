@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from trustream.engine.events import FORGET
 from trustream_core import directory
-from trustream_core.compiled import on_cpu
-from trustream_core.kinds import Kind
 
 # Polars' hashes change between versions, so the directory is never stored. Secret seeds keep
 # anyone from choosing ids whose 95-bit keys collide.
-HASH_SEEDS = secrets.randbits(64), secrets.randbits(64)
+HASHES = [pl.first().hash(secrets.randbits(64)).alias(half) for half in ("low", "high")]
+UNPLANNED = pl.QueryOptFlags.none()
 CHUNK = 1 << 16
 
 
@@ -26,35 +26,26 @@ class Users:
         self._chunks = [pl.Series([None], dtype=pl.String), ids]
         self._newest: list[str] = []
         self._retired: list[int] = []
+        self.rows, self._users = len(ids) + 1, len(ids)
+        """How many rows are handed out, with row 0 and those of forgotten users."""
 
     def __len__(self) -> int:
-        return int(self._directory.users)
-
-    @property
-    def rows(self) -> int:
-        """How many rows are handed out, with row 0 and those of forgotten users."""
-        return int(self._directory.rows)
+        return self._users
 
     def resolve(
         self, kinds: NDArray[np.uint8], src: pl.Series, dst: pl.Series, cap: int
     ) -> tuple[directory.Found, NDArray[np.uint32]]:
         """Each event's rows, and a stable seed for each user that the events created."""
-        first, named = self.rows, src.clone().append(dst)
-        src_keys, dst_keys = np.split(_keys(named), 2)
-        self._directory, found = directory.resolve(self._directory, kinds, src_keys, dst_keys, cap)
-        forgotten = found.src[kinds == Kind.FORGET]
-        self._retired += forgotten[forgotten != directory.NOBODY].tolist()
-
-        rows = np.concatenate([found.src, found.dst])
-        mentions = np.flatnonzero(rows >= first)
-        mention = np.empty(self.rows - first, np.uint32)
-        mention[rows[mentions] - first] = mentions
-        # By way of Python strings, because a gathered column keeps its whole batch in memory.
-        created: list[str] = named.gather(mention).to_list() if len(mention) else []
-        self._newest += created
-        if len(self._newest) >= CHUNK:
-            self._chunks.append(pl.Series(self._newest))
-            self._newest = []
+        first, users, named = self.rows, self._users, src.clone().append(dst)
+        keys = _keys(named)
+        self._directory, found = directory.resolve(
+            self._directory, kinds, keys[: len(kinds)], keys[len(kinds) :], first, cap
+        )
+        self.rows, self._users = np.asarray(self._directory.counts).tolist()
+        if self._users < users + self.rows - first:
+            forgotten = found.src[kinds == FORGET]
+            self._retired += forgotten[forgotten != directory.NOBODY].tolist()
+        created = self._name_rows(first, found, named) if self.rows > first else []
         return found, np.fromiter(map(zlib.crc32, map(str.encode, created)), np.uint32)
 
     def ids(self) -> pl.Series:
@@ -64,12 +55,29 @@ class Users:
 
     def copy(self) -> Self:
         twin = copy.copy(self)
-        twin._directory = on_cpu(self._directory)
+        twin._directory = directory.copy(self._directory)
         twin._chunks, twin._newest = self._chunks.copy(), self._newest.copy()
         twin._retired = self._retired.copy()
         return twin
 
+    def _name_rows(self, first: int, found: directory.Found, named: pl.Series) -> list[str]:
+        """Keep the ids of the rows from `first` on, and return them."""
+        rows = np.concatenate([found.src, found.dst])
+        mentions = (rows >= first).nonzero()[0]
+        mention = np.empty(self.rows - first, np.uint32)
+        mention[rows[mentions] - first] = mentions
+        # By way of Python strings, because a gathered column keeps its whole batch in memory.
+        created: list[str] = named[mention].to_list()
+        self._newest += created
+        if len(self._newest) >= CHUNK:
+            self._chunks.append(pl.Series(self._newest))
+            self._newest = []
+        return created
+
 
 def _keys(ids: pl.Series) -> NDArray[np.uint32]:
-    hashes = np.stack([ids.hash(seed).to_numpy() for seed in HASH_SEEDS], axis=1)
+    query = ids.to_frame().lazy().select_seq(HASHES)
+    low, high = query.collect(optimizations=UNPLANNED, engine="in-memory").get_columns()
+    hashes = np.empty((len(ids), 2), np.uint64)
+    hashes[:, 0], hashes[:, 1] = low.to_numpy(), high.to_numpy()
     return hashes.view(np.uint32)[:, : directory.KEY_WORDS]

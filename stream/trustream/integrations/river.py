@@ -1,26 +1,29 @@
 """The sign model as a River classifier."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-import numpy as np
 import polars as pl
 from river import base
 from river.utils.dataframe import into_frame, to_native_frame, to_native_series
 
-from trustream.codec.json_events import decode_events
+from trustream.codec.checks import NO_ID, NO_TIME
+from trustream.codec.pairs import pair_ids
+from trustream.codec.times import SCALE_ENDS, to_seconds
 from trustream.errors import UsageError
 from trustream.model import Model
-from trustream.records import LinkEvent
+from trustream.records import Trust
 from trustream.settings import Preset, load_settings, with_flags
+from trustream_core.kinds import Kind
 
 FEATURES = ("src", "dst", "ts")
-TYPES = {True: "trust", "trust": "trust", False: "distrust", -1: "distrust", "distrust": "distrust"}
-
-_ENCODER = msgspec.json.Encoder(
-    enc_hook=lambda value: value.item() if isinstance(value, np.number) else str(value)
+KINDS = dict.fromkeys([True, "trust"], Kind.TRUST) | dict.fromkeys(
+    [False, -1, "distrust"], Kind.DISTRUST
 )
+MOST_WAITING = 4096
+
+Link = tuple[Kind, str, str, float | None]
 
 
 class SignClassifier(base.Classifier):
@@ -49,45 +52,68 @@ class SignClassifier(base.Classifier):
         self.preset = preset
         self.settings = settings
         self._model = Model(load_settings(with_flags(settings, preset)))
+        self._waiting: list[Link] = []
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        self._model.engine.apply(_event(_type(y), x))
+        # It goes to the engine with the next question, as one call takes as long as two events.
+        self._waiting.append(_link(_kind(y), x))
+        if len(self._waiting) >= MOST_WAITING:
+            self._catch_up()
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
-        p_trust = self._ask(x)["p_trust"][0]
+        p_trust = self._ask(x).p_trust
         return {False: 1 - p_trust, True: p_trust}
 
     def predict_one(self, x: dict[Any, Any], **_: Any) -> bool:
         """Decided by the tracked threshold, which is seldom one half."""
-        return self._ask(x)["predicted"][0] == "trust"
+        return self._ask(x).predicted == "trust"
 
     def learn_many(self, X: Any, y: Any) -> None:  # noqa: N803
-        self._model.apply(_features(X).with_columns(type=pl.Series(map(_type, y), dtype=pl.String)))
+        types = pl.Series([_kind(label).name for label in y], dtype=pl.String)
+        self._catch_up().apply(_features(X).with_columns(type=types))
 
     def predict_proba_many(self, X: Any) -> Any:  # noqa: N803
-        p_trust = self._model.predict_many(_features(X))["p_trust"].to_numpy().astype(float)
+        p_trust = self._catch_up().predict_many(_features(X))["p_trust"].to_numpy().astype(float)
         return to_native_frame({False: 1 - p_trust, True: p_trust}, like=into_frame(X))
 
     def predict_many(self, X: Any) -> Any:  # noqa: N803
-        predicted = self._model.predict_many(_features(X))["predicted"] == "trust"
+        predicted = self._catch_up().predict_many(_features(X))["predicted"] == "trust"
         return to_native_series(predicted.to_numpy(), name=None, like=into_frame(X))
 
-    def _ask(self, x: dict[Any, Any]) -> pl.DataFrame:
-        query = _event("query", x)
-        return self._model.engine.score(query["src"], query["dst"], query["ts"])
+    def _ask(self, x: dict[Any, Any]) -> Trust:
+        self._waiting.append(_link(Kind.QUERY, x))
+        return self._tell()[-1]
+
+    def _catch_up(self) -> Model:
+        if self._waiting:
+            self._tell()
+        return self._model
+
+    def _tell(self) -> list[Trust]:
+        links, self._waiting = self._waiting, []
+        return self._model.engine.tell(*zip(*links, strict=True))
 
 
-def _type(y: Any) -> str:
-    if y not in TYPES:
+def _kind(y: Any) -> Kind:
+    if y not in KINDS:
         raise UsageError(f"a label is True, False, 1, 0, -1, 'trust' or 'distrust', not {y!r}")
-    return TYPES[y]
+    return KINDS[y]
 
 
-def _event(type: str, x: dict[Any, Any]) -> pl.DataFrame:
-    batch, faults, _ = decode_events([_ENCODER.encode(LinkEvent(type, *map(x.get, FEATURES)))], [0])
-    if faults:
-        raise UsageError(faults[0].detail)
-    return batch
+def _link(kind: Kind, x: dict[Any, Any]) -> Link:
+    for end in ("src", "dst"):
+        if x.get(end) is None or isinstance(x[end], float):
+            raise UsageError(f"{end} {NO_ID}")
+    return kind, *pair_ids(x["src"], x["dst"]), _seconds(x.get("ts"))
+
+
+def _seconds(time: Any) -> float | None:
+    if time is None or (isinstance(time, int | float) and not abs(time) >= SCALE_ENDS[0]):
+        return time
+    seconds = to_seconds(pl.Series([str(time)])).item()
+    if seconds is not None and not math.isfinite(seconds):
+        raise UsageError(f"{time!r:.80} {NO_TIME}")
+    return seconds
 
 
 def _features(samples: Any) -> pl.DataFrame:

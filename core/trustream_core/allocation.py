@@ -1,0 +1,40 @@
+"""Large arrays for the compiled loops: on the CPU, in huge pages, and resident only where used."""
+
+import ctypes
+import functools
+import mmap
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
+from jaxtyping import Array, UInt32
+from numpy.typing import NDArray
+
+
+def on_cpu(tree: Any) -> Any:
+    """Pin state to the CPU. One event after another is no work for a GPU."""
+    return jax.device_put(tree, jax.devices("cpu")[0], may_alias=False)
+
+
+def table_of(rows: NDArray[np.uint32], capacity: int = 0) -> UInt32[Array, "capacity words"]:
+    """A table that starts with a copy of `rows`. The rest is undefined, and takes no memory yet."""
+    shape = max(capacity, len(rows)), rows.shape[1]
+    table = _allocator(shape)().block_until_ready()
+    address = table.unsafe_buffer_pointer()
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        # In small pages, a third of a loop's time goes to translating addresses.
+        page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
+        ctypes.CDLL(None).madvise(page, ctypes.c_size_t(table.nbytes), mmap.MADV_HUGEPAGE)
+    # Nothing else has seen the array, so it may still change.
+    words = ctypes.cast(address, ctypes.POINTER(ctypes.c_uint32))
+    np.ctypeslib.as_array(words, shape)[: len(rows)] = rows
+    return table
+
+
+@functools.cache
+def _allocator(shape: tuple[int, int]) -> Callable[[], Array]:
+    """A loop can update only memory that XLA owns, and only a callback's is left untouched."""
+    blank = buffer_callback(lambda *_: None, jax.ShapeDtypeStruct(shape, np.uint32))
+    return jax.jit(blank, out_shardings=jax.sharding.SingleDeviceSharding(jax.devices("cpu")[0]))
