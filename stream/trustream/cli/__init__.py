@@ -1,24 +1,58 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
 import gc
+import inspect
 import io
+import os
 import sys
+from typing import Annotated
 
 import typer
 
-from trustream.cli import evaluate, lookups, replay, service, topics, transfer
+from trustream.cli import evaluate, lookups, preview, replay, service, topics, transfer
 from trustream.cli.options import with_groups
 from trustream.errors import TrustreamError
 
+PANELS = {
+    "Recorded logs": (replay, evaluate, preview),
+    "Look-ups and settings": (lookups,),
+    "Kafka": (service, topics, transfer),
+}
+
 app = typer.Typer(
-    help="Who will trust whom, and what interests them: learned online from a platform's events.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    # In a pipe or a log, boxes would cut messages into pieces.
+    rich_markup_mode="rich" if os.isatty(1) and os.isatty(2) else None,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
-for module in (replay, evaluate, lookups, service, topics, transfer):
-    for command in module.COMMANDS:
-        app.command()(with_groups(command))
+for panel, modules in PANELS.items():
+    for command in (command for module in modules for command in module.COMMANDS):
+        # A paragraph that begins with \b is not wrapped, so the examples can be copied.
+        words = inspect.cleandoc(command.__doc__ or "").replace("\nExample", "\n\b\nExample")
+        summary = words.partition("\n")[0]
+        app.command(help=words, short_help=summary, rich_help_panel=panel)(with_groups(command))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("trustream", version("trustream"))
+        raise typer.Exit
+
+
+@app.callback(epilog="Begin with: trustream demo")
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Who will trust whom, and what interests them: learned online from a platform's events."""
 
 
 def main() -> None:
@@ -29,9 +63,22 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for ids that the locale cannot show
     try:
-        app(prog_name="trustream")
-    except (TrustreamError, OSError) as error:
+        try:
+            app(prog_name="trustream")
+        finally:
+            _flush()
+    except (TrustreamError, OSError, MemoryError) as error:
         from trustream.cli.display import warn
 
-        warn("error", str(error))
+        warn("error", f"out of memory. {error}" if isinstance(error, MemoryError) else str(error))
         sys.exit(getattr(error, "exit_status", 1))
+
+
+def _flush() -> None:
+    """Now, because a failure at exit could only be reported as an exception."""
+    try:
+        print(end="", flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):  # a reader such as head has seen enough
+            raise

@@ -33,7 +33,13 @@ def print_table(rows: Iterable[Sequence[Any]], header: Sequence[str] = ()) -> No
     for row in rows:
         table.add_row(*(Text(_cell(value), overflow="fold") for value in row))
     # A pipe has no width to fit.
-    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+    console = Console(
+        width=None if sys.stdout.isatty() else 1_000_000, force_terminal=sys.stdout.isatty()
+    )
+    with console.capture() as drawn:
+        console.print(table)
+    for line in drawn.get().splitlines():
+        print(line.rstrip())
 
 
 @contextmanager
@@ -47,7 +53,7 @@ def progress_bar() -> Iterator[Callable[[str, float | None], None]]:
         TimeElapsedColumn(),
     )
     with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
+        *columns, console=console, transient=True, disable=not sys.stderr.isatty()
     ) as bar:
         task = bar.add_task("Starting", total=None)
 

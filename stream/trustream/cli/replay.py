@@ -1,5 +1,6 @@
 """`replay` and `demo`."""
 
+import shlex
 import signal
 from dataclasses import asdict
 from pathlib import Path
@@ -45,9 +46,12 @@ def replay(
 ) -> None:
     """Predict and learn each event of recorded logs, then profile the users.
 
-    Example: trustream replay ratings.csv --out out
+    Examples:
+      trustream replay ratings.csv --out out
+      trustream replay stars.csv --trust-min 4 --distrust-max 2 --out out
+      trustream replay today.jsonl --resume out/state --out out
     """
-    _replay(
+    result = _replay(
         logs,
         out,
         settings,
@@ -56,6 +60,7 @@ def replay(
         format=format,
         **asdict(reading),
     )
+    _conclude(result, out)
 
 
 def demo(
@@ -63,11 +68,15 @@ def demo(
     out: Out = Path("demo-out"),
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives another community.")] = 0,
 ) -> None:
-    """Generate a community and replay it. Needs no broker and no download."""
+    """Generate a community and replay it. Needs no broker and no download.
+
+    Example: trustream demo --out demo-out
+    """
     from trustream.cli.display import print_table
     from trustream.cli.lookups import print_profile
     from trustream.demo import write_log
     from trustream.refresh import profile_records
+    from trustream.storage.outputs import STATE
 
     log = write_log(out / "demo-community.jsonl", seed)
     result = _replay([log], out, settings)
@@ -79,12 +88,13 @@ def demo(
     for profile in profile_records(result.profiles.filter(given=False).head(1)):
         print("\nThe interests found for a user who gave none:")
         print_profile(profile, top=3)
-    print(f"\nTry: trustream predict {src} {dst} --state {out / 'state'}")
+    print("\nTry:", shlex.join(["trustream", "predict", src, dst, "--state", str(out / STATE)]))
+    _conclude(result, out)
 
 
 def _replay(logs: list[Path], out: Path, settings: SettingsOptions, **options: Any) -> "Result":
     from trustream import replayer
-    from trustream.cli.display import print_table, progress_bar, warn
+    from trustream.cli.display import print_table, progress_bar
     from trustream.compilation import use_cache
 
     # Like Ctrl-C, so that the unfinished files are removed.
@@ -103,10 +113,16 @@ def _replay(logs: list[Path], out: Path, settings: SettingsOptions, **options: A
     print_table(
         (name, summary[key]) for key, name in SUMMARY_ROWS.items() if summary[key] is not None
     )
-    print(f"Results are in {out}")
+    return result
+
+
+def _conclude(result: "Result", out: Path) -> None:
+    from trustream.cli.display import warn
+    from trustream.storage.outputs import REPORT
+
+    print(f"\nResults are in {out}. Open the report: {out / REPORT}")
     for warning in result.warnings:
         warn("warning", warning)
-    return result
 
 
 COMMANDS = [demo, replay]
