@@ -7,7 +7,7 @@ from confluent_kafka import Message
 
 from trustream.kafka.admin import partitions
 from trustream.kafka.cluster import DEADLINE, Cluster, Office
-from trustream.kafka.errors import BrokerError, translated
+from trustream.kafka.errors import Acl, BrokerError, translated
 from trustream.kafka.journal import Entry, pieces
 from trustream.kafka.reader import Reader
 from trustream.kafka.sending import Records, send
@@ -23,7 +23,8 @@ class Outbox:
         # Left to itself, the client looks for a new topic's brokers only once a second.
         for topic in topics:
             self._producer.list_topics(topic, DEADLINE)
-        self._producer.init_transactions(DEADLINE)
+        with translated(Acl("transactional-id", cluster.office(office), "Write")):
+            self._producer.init_transactions(DEADLINE)
 
     @translated()
     def commit(

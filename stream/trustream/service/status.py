@@ -3,9 +3,9 @@
 import time
 from typing import Any
 
+from trustream.kafka.access import access_of, require
 from trustream.kafka.admin import Admin, distance
 from trustream.kafka.cluster import Cluster
-from trustream.kafka.topics import require_journal
 from trustream.service.plan import shelf_of
 from trustream.settings import Settings
 
@@ -13,7 +13,7 @@ from trustream.settings import Settings
 def status_of(settings: Settings) -> dict[str, Any]:
     cluster, config = Cluster.of(settings), settings.service
     admin = Admin(cluster)
-    require_journal(admin)
+    require(admin, access_of(cluster, "status"))
     learners, ends = admin.members("learner"), admin.ends(cluster.inputs)
     found: dict[str, Any] = {
         "leader": learners.leader,

@@ -9,11 +9,12 @@ import polars as pl
 from xopen import xopen
 
 from trustream.codec.json_events import encode_events
+from trustream.kafka.access import access_of, require
 from trustream.kafka.admin import Admin
 from trustream.kafka.cluster import Cluster
 from trustream.kafka.journal import Claim, JournalReader, Step
 from trustream.kafka.sending import Records, deliver
-from trustream.kafka.topics import ensure_topics, require_journal
+from trustream.kafka.topics import ensure_topics
 from trustream.service.pulse import Pulse
 from trustream.settings import Settings
 
@@ -23,14 +24,14 @@ logger = logging.getLogger(__name__)
 def publish(settings: Settings, batches: Iterable[pl.DataFrame]) -> None:
     """Keyed by their user, so that each user's own events stay in order."""
     cluster = Cluster.of(settings)
-    ensure_topics(Admin(cluster), settings.service.partitions)
+    ensure_topics(Admin(cluster), settings.service.partitions, "publish")
     deliver(cluster, (Records(cluster.events, b["src"], encode_events(b)) for b in batches))
 
 
 def record(settings: Settings, out: Path, follow: bool) -> int:
     """Write the journal's events in the order in which they were applied. Returns how many."""
     admin, count = Admin(Cluster.of(settings)), 0
-    require_journal(admin)
+    require(admin, access_of(admin.cluster, "record"))
     partial = out.with_name(f".partial-{out.name}")
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
