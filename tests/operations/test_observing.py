@@ -7,13 +7,16 @@ import subprocess
 import sys
 
 import numpy as np
+import polars as pl
 import pytest
 from prometheus_client import CollectorRegistry
 
 from tests.service.rig.broker import ROOT, free_port
+from trustream.codec.batch import PREDICTIONS
 from trustream.errors import TrustreamError
 from trustream.observe.endpoint import serving
 from trustream.observe.metrics import LearnerMetrics, Relayed
+from trustream.observe.quality import Quality
 from trustream.service.pulse import Pulse, Stopped
 
 EVERY_KIND_OF_LINE = """
@@ -58,6 +61,21 @@ def test_a_record_from_the_future_or_with_no_time_is_still_counted():
     assert value("trustream_event_latency_seconds_count") == 4
     assert value("trustream_event_latency_seconds_sum") == 2.1
     assert value("trustream_event_latency_seconds_bucket", {"le": "0.1"}) == 3
+
+
+def test_small_batches_give_the_quality_of_one_large_one():
+    p_trust, luck = np.random.default_rng(0).random((2, 3000))
+    columns = {"p_trust": p_trust, "threshold": luck, "seq": np.arange(3000), "standing": None}
+    for name, cut in {"actual": luck, "predicted": 0.5}.items():
+        columns[name] = np.where(p_trust > cut, "trust", "distrust")
+    predictions = pl.DataFrame(columns).cast({name: PREDICTIONS[name] for name in columns})
+    metrics, whole = LearnerMetrics(), Quality()
+    whole.update(predictions)
+    for batch in predictions.iter_slices(100):
+        metrics.quality.update(batch)
+    metrics.show_quality()
+    assert metrics.registry.get_sample_value("trustream_window_auc") == whole.window_auc > 0.8
+    assert metrics.registry.get_sample_value("trustream_threshold") == whole.threshold
 
 
 def test_a_refresher_that_is_down_shows_as_one_that_does_not_lead():

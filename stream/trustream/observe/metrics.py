@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from prometheus_client import (
     CollectorRegistry,
@@ -19,6 +20,7 @@ from trustream.observe.quality import Quality
 from trustream_core.kinds import Kind
 
 LATENCY_BOUNDS = np.array([0.01, 0.03, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, math.inf])
+PILE_ROWS = 4096
 REFRESH_OUTCOMES = ("published", "unchanged", "held_back", "failed")
 DEAD_LETTER_REASONS = (
     *("bad_json", "bad_encoding", "bad_row", "bad_sign", "bad_field", "bad_time"),
@@ -98,7 +100,7 @@ class LearnerMetrics(ReplicaMetrics):
         self._auc = self._gauge("window_auc", "AUC of recent predictions")
         self._macro_f1 = self._gauge("window_macro_f1", "Macro-F1 of recent predictions")
         self._drifts = self._counter("drift", "Times that the predictions got clearly worse")
-        self.quality, self._drifts_counted = Quality(), 0
+        self.quality, self._drifts_counted = PiledQuality(), 0
         self.latency = Latency()
         self.registry.register(self.latency)
 
@@ -109,7 +111,7 @@ class LearnerMetrics(ReplicaMetrics):
                 self._event_time.set_to_current_time()
 
     def show_quality(self) -> None:
-        quality = self.quality
+        quality = self.quality.settled()
         self._threshold.set(or_nan(quality.threshold))
         self._auc.set(or_nan(quality.window_auc))
         self._macro_f1.set(or_nan(quality.window_macro_f1))
@@ -142,6 +144,27 @@ class RefreshMetrics(Metrics):
         self.leader.set(0)
         for gauge in (self.time, self.duration, self.f1):
             gauge.set(math.nan)
+
+
+class PiledQuality:
+    """Scoring has a fixed cost that would dwarf a small batch, so those are scored together."""
+
+    def __init__(self) -> None:
+        self._quality = Quality()
+        self._pile: list[pl.DataFrame] = []
+        self._rows = 0
+
+    def update(self, predictions: pl.DataFrame) -> None:
+        self._pile.append(predictions)
+        self._rows += len(predictions)
+        if self._rows >= PILE_ROWS:
+            self.settled()
+
+    def settled(self) -> Quality:
+        if self._rows:
+            self._quality.update(pl.concat(self._pile, rechunk=True))
+        self._pile, self._rows = [], 0
+        return self._quality
 
 
 class Latency:
