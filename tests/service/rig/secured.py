@@ -73,7 +73,7 @@ class Account:
 class Operator:
     def __init__(self, address, secured_address, folder):
         self.address, self.secured_address, self._folder = address, secured_address, folder
-        self._client = kafka.AdminClient({"bootstrap.servers": address})
+        self._client = kafka.AdminClient({"bootstrap.servers": address, "log_level": 2})
 
     def account(self, acls=()):
         """A new user. An ACL is a kind of resource, its name and an operation, as printed."""

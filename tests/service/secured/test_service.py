@@ -3,6 +3,8 @@
 import json
 import re
 import secrets
+import subprocess
+import sys
 from contextlib import closing
 from functools import partial
 
@@ -10,9 +12,10 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.service.rig import events
+from tests.service.rig.broker import ROOT
 from tests.service.rig.deployment import BRISK, Deployment
-from tests.service.rig.secured import certificate, secured_broker
-from tests.service.rig.waiting import wait_until
+from tests.service.rig.secured import certificate
+from tests.service.rig.waiting import PATIENCE, wait_until
 from trustream.cli import app
 from trustream.errors import TrustreamError
 from trustream.kafka import access
@@ -69,12 +72,6 @@ class Site(Deployment):
 
 
 @pytest.fixture(scope="module")
-def operator(java, tmp_path_factory):
-    with secured_broker(tmp_path_factory.mktemp("secured")) as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
 def site(operator, tmp_path_factory):
     with Site(operator, tmp_path_factory.mktemp("site")) as made:
         yield made
@@ -110,6 +107,13 @@ def test_every_role_and_command_works_with_its_listed_acls_and_keeps_the_secret(
     journal = site.read(site.cluster.journal)
     server.wait_for("profiles", 20)
     wait_until(site.journal_start, "the journal to be truncated")
+
+    asker = site.operator.account(site.acls("consumer") + site.acls("publish")).file()
+    example = [ROOT / "examples/ask_for_trust.py", f"--prefix={site.cluster.prefix}"]
+    said = subprocess.check_output(
+        [sys.executable, *example, f"--kafka-config={asker}"], text=True, timeout=PATIENCE
+    )
+    assert re.match(r"joe will trust bob with probability 0\.\d\d\nbob is interested in", said)
 
     status = command("status", "--json", site.config, site.login("status"))
     assert json.loads(status)["leader"].endswith(f":{service.pid}")
@@ -195,20 +199,18 @@ def test_kafka_itself_needs_each_listed_acl(operator, tmp_path, monkeypatch):
     site = Site(operator, tmp_path)
     listed, prefix = site.acls("run"), site.cluster.prefix
 
-    def without(acl):
-        file = operator.account(set(listed) - {acl}).file()
-        return Cluster.at(None, prefix, file, (site.ratings,))
+    def work(acls):
+        file = operator.account(acls).file()
+        work_as_the_service_does(Cluster.at(None, prefix, file, (site.ratings,)))
 
-    work_as_the_service_does(without(None))
-    for acl in listed:
-        cluster, (kind, name, operation) = without(acl), acl
-        work = partial(work_as_the_service_does, cluster)
-        assert (
-            f"{operation} on {kind} {name}." if kind != "transactional-id" else kind
-        ) in refusal(work)
+    work(listed)
+    for kind, name, operation in listed:
+        others = set(listed) - {(kind, name, operation)}
+        named = f"{operation} on {kind} {name}." if kind != "transactional-id" else kind
+        assert named in refusal(partial(work, others))
         with monkeypatch.context() as unchecked:
             unchecked.setattr(access, "_denies", lambda *_: False)
-            assert "lacks" in refusal(work), acl
+            assert "lacks" in refusal(partial(work, {*others, (kind, name, "Describe")}))
 
 
 def test_a_missing_transactional_id_is_named(site):

@@ -1,0 +1,181 @@
+"""Send events and read the answers, on kafka-python. It needs the extra `client`."""
+
+from collections.abc import Generator
+from contextlib import closing, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from trustream.errors import TrustreamError, UsageError
+from trustream.integrations.connection import Connection
+from trustream.integrations.wire import Event, Record, decode, encode_event
+from trustream.records import DeadLetter, LinkEvent, Prediction, Profile, UserEvent
+
+try:
+    from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+    from kafka.errors import CommitFailedError, KafkaError, RebalanceInProgressError
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        "trustream.integrations.client needs kafka-python: install trustream's extra `client`",
+        name=error.name,
+    ) from None
+
+__all__ = ["Client", "DeadLetter", "LinkEvent", "Prediction", "Profile", "UserEvent"]
+
+Start = Literal["earliest", "latest"]
+
+POLL_MS = 200
+RESERVED = {
+    "acks",
+    "auto_offset_reset",
+    "enable_auto_commit",
+    "enable_idempotence",
+    "group_id",
+    "isolation_level",
+    "key_deserializer",
+    "key_serializer",
+    "partitioner",
+    "transactional_id",
+    "value_deserializer",
+    "value_serializer",
+}
+
+
+class Client:
+    """One service's topics. `options` go to kafka-python's producer and consumers.
+
+    Each reader yields committed records only, and takes these:
+
+    - `group`: share the work with others of that name, and go on where they stopped. A record
+      counts as handled once the next one is asked for, so it is delivered at least once.
+    - `start`: where to begin when no group says so.
+    - `follow`: wait for more, or else stop at the end that the topic had when reading began.
+    """
+
+    def __init__(
+        self,
+        bootstrap_servers: str | None = None,
+        *,
+        prefix: str = "trustream",
+        kafka_config: str | Path | None = None,
+        **options: Any,
+    ) -> None:
+        known = {*KafkaConsumer.DEFAULT_CONFIG, *KafkaProducer.DEFAULT_CONFIG} - RESERVED
+        if refused := sorted(options.keys() - known):
+            raise UsageError(f"not an option of kafka-python that may be set: {', '.join(refused)}")
+        own_login = "security_protocol" in options
+        self._connection = Connection(bootstrap_servers, prefix, kafka_config, own_login)
+        self._cluster = self._connection.cluster
+        self._options = {
+            "bootstrap_servers": self._connection.servers,
+            "allow_auto_create_topics": False,
+            **self._connection.security,
+            **options,
+        }
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if producer := vars(self).pop("_producer", None):
+            producer.close()
+
+    def send(self, *events: Event) -> None:
+        """Returns once the brokers have them all. If one is not an event, none is sent."""
+        records = list(map(encode_event, events))
+        try:
+            sent = [self._producer.send(self._cluster.events, v, key) for key, v in records]
+            for receipt in sent:
+                receipt.get()
+        except KafkaError as error:
+            raise TrustreamError(f"Kafka did not take every event: {error}") from error
+
+    def predictions(
+        self, *, group: str | None = None, start: Start = "earliest", follow: bool = True
+    ) -> Generator[Prediction, None, None]:
+        """Those of one `src` come in order, and `seq` gives the order of them all."""
+        return self._records(Prediction, self._cluster.predictions, group, start, follow)
+
+    def dead_letters(
+        self, *, group: str | None = None, start: Start = "earliest", follow: bool = True
+    ) -> Generator[DeadLetter, None, None]:
+        return self._records(DeadLetter, self._cluster.dead_letters, group, start, follow)
+
+    def profiles(
+        self, *, group: str | None = None, start: Start = "earliest", follow: bool = True
+    ) -> Generator[tuple[str, Profile | None], None, None]:
+        """Each change: a user, and their profile, or None once they are forgotten."""
+        with closing(self._messages(self._cluster.profiles, group, start, follow)) as messages:
+            for message in messages:
+                yield message.key.decode(), decode(Profile, message) if message.value else None
+
+    def profile_table(self) -> dict[str, Profile]:
+        """Every user's profile as it is now."""
+        latest = dict(self.profiles(follow=False))
+        return {user: profile for user, profile in latest.items() if profile}
+
+    @cached_property
+    def _producer(self) -> Any:
+        self._connection.check(self._cluster.events, "Write")
+        return self._open(KafkaProducer, enable_idempotence=True)
+
+    def _open(self, kind: Any, **needed: Any) -> Any:
+        return kind(
+            **{k: v for k, v in self._options.items() if k in kind.DEFAULT_CONFIG}, **needed
+        )
+
+    def _records(
+        self, record: type[Record], topic: str, group: str | None, start: Start, follow: bool
+    ) -> Generator[Record, None, None]:
+        with closing(self._messages(topic, group, start, follow)) as messages:
+            for message in messages:
+                yield decode(record, message)
+
+    def _messages(
+        self, topic: str, group: str | None, start: Start, follow: bool
+    ) -> Generator[Any, None, None]:
+        self._connection.check(topic, "Read")
+        try:
+            with self._open(
+                KafkaConsumer,
+                group_id=group,
+                isolation_level="read_committed",
+                enable_auto_commit=False,
+                auto_offset_reset=start,
+            ) as consumer:
+                yield from _read(consumer, topic, follow)
+        except KafkaError as error:
+            raise TrustreamError(f"cannot read {topic}: {error}") from error
+
+
+def _read(consumer: Any, topic: str, follow: bool) -> Generator[Any, None, None]:
+    if not (numbers := consumer.partitions_for_topic(topic)):
+        raise TrustreamError(f"there is no topic {topic} that this user may read")
+    ends = consumer.end_offsets([TopicPartition(topic, number) for number in numbers])
+    consumer.subscribe([topic])
+    committed: dict[Any, int] = {}
+    while follow or not _has_reached(consumer, ends):
+        batches = consumer.poll(POLL_MS)
+        # Quiet partitions too, or a group that began at `latest` would begin there again.
+        handled = {partition: consumer.position(partition) for partition in consumer.assignment()}
+        handled |= {partition: messages[0].offset for partition, messages in batches.items()}
+        try:
+            for partition, messages in batches.items():
+                for message in messages:
+                    yield message
+                    handled[partition] = message.offset + 1
+        finally:
+            if consumer.config["group_id"] and handled != committed:
+                # Whoever has the partitions by now delivers these records again.
+                with suppress(CommitFailedError, RebalanceInProgressError):
+                    consumer.commit({p: OffsetAndMetadata(at, "", -1) for p, at in handled.items()})
+                    committed = handled
+
+
+def _has_reached(consumer: Any, ends: dict[Any, int]) -> bool:
+    """Offsets have gaps, so only positions tell. A member that has no partition yet waits."""
+    assigned = consumer.assignment()
+    return bool(assigned) and all(consumer.position(p) >= ends.get(p, 0) for p in assigned)

@@ -1,0 +1,44 @@
+"""Typed records as Kafka's keys and values, for both consumer libraries."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from trustream.errors import TrustreamError, UsageError
+from trustream.records import LINK_TYPES, USER_TYPES, USERS_OF, LinkEvent, UserEvent
+
+Event = LinkEvent | UserEvent | Mapping[str, Any]
+Record = TypeVar("Record")
+
+
+def encode_event(event: Event) -> tuple[bytes, bytes]:
+    """Its key and its value. The key keeps each user's own events in order.
+
+    >>> encode_event({"type": "trust", "src": 7, "dst": "bob"})
+    (b'7', b'{"type":"trust","src":7,"dst":"bob"}')
+    """
+    try:
+        fields = msgspec.to_builtins(dict(event) if isinstance(event, Mapping) else event)
+        record = UserEvent if "type" in fields and fields["type"] in USER_TYPES else LinkEvent
+        checked: Any = msgspec.convert(fields, record)
+        value = msgspec.json.encode(checked)
+    except (TypeError, ValueError, msgspec.ValidationError) as error:
+        raise UsageError(f"not an event: {error}") from None
+    if checked.type not in (types := LINK_TYPES + USER_TYPES):
+        raise UsageError(f"not an event: {checked.type!r:.80} is not one of {', '.join(types)}")
+    users = [getattr(checked, name) for name in USERS_OF[record]]
+    if None in users or "" in users:
+        raise UsageError(f"a {checked.type} event needs {' and '.join(USERS_OF[record])}")
+    return str(users[0]).encode(), value
+
+
+def decode(record: type[Record], message: Any) -> Record:
+    """`message` is kafka-python's or aiokafka's."""
+    try:
+        return msgspec.json.decode(message.value or b"", type=record)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        origin = f"{message.topic}:{message.partition}:{message.offset}"
+        raise TrustreamError(
+            f"the record at {origin} is not a {record.__name__}: {error}"
+        ) from None
