@@ -18,7 +18,10 @@ def topics(
         typer.Option("--for", help="With --print: whose ACLs to list."),
     ] = "run",
 ) -> None:
-    """Create the topics that are missing, and check the others."""
+    """Create the topics that are missing, and check the others.
+
+    Example: trustream topics --bootstrap-servers 127.0.0.1:9092
+    """
     from trustream.cli.display import print_table
     from trustream.kafka.access import access_of
     from trustream.kafka.admin import Admin
