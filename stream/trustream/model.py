@@ -7,11 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 import numpy as np
 import polars as pl
 
-from trustream.codec.pairs import pair_ids
+from trustream.codec.pairs import pair_ids, user_id
 from trustream.engine.excerpt import excerpt
 from trustream.engine.state import State
 from trustream.engine.view import GraphView
@@ -22,6 +21,7 @@ from trustream.refresh import Refresh, refresh
 from trustream.settings import Settings, load_settings
 from trustream.storage.logs import Logs
 from trustream.storage.snapshots import Shelf
+from trustream.suggest import DEFAULT_LIMIT, Index, Suggestion, suggest
 from trustream_core.kinds import Kind
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ class Model:
         self.scale: Scale | None = state.facts.get("scale") if state else None
         """The `trust_min` and `distrust_max` with which its logs were last replayed."""
         self._state = state
+        self._index: Index | None = None
 
     @cached_property
     def engine(self) -> "Engine":
@@ -65,13 +66,26 @@ class Model:
     def predict(self, src: str | int, dst: str | int) -> Trust:
         """Will `src` trust `dst`? An unknown user gets the prior, and nothing is learned."""
         src, dst = pair_ids(src, dst)
-        return msgspec.convert(self.engine.score([src], [dst]).row(0, named=True), Trust)
+        return self.engine.ask([src], [dst])[0]
 
     def predict_many(self, pairs: Any, **reading: Any) -> pl.DataFrame:
         """`predict` for each row of a frame with the columns src and dst."""
         queries = self._valid_events(pairs, Reading(edge_type="query", order="file", **reading))
         answers = self.engine.score(queries["src"], queries["dst"], queries["ts"])
         return answers.select(Trust.__struct_fields__)
+
+    def suggest(self, src: str | int, limit: int = DEFAULT_LIMIT) -> list[Suggestion]:
+        """People whom `src` may trust, best first. The first call indexes the links.
+
+        >>> model = Model()
+        >>> _ = model.apply(pl.DataFrame({"src": ["ann", "bob"], "dst": ["bob", "eve"], "sign": 1}))
+        >>> [(each.user, each.mutuals) for each in model.suggest("ann")]
+        [('eve', 1)]
+        """
+        if not self._index:
+            # A state that was just loaded already holds the graph.
+            self._index = Index(GraphView.of(self._state) if self._state else self.engine.view())
+        return suggest(self._index, self.engine, user_id(src, "src"), limit)
 
     def apply(self, events: Any, **reading: Any) -> pl.DataFrame:
         """Learn a frame's events in the order given, and return their predictions.
@@ -81,6 +95,10 @@ class Model:
         """
         batch = self._valid_events(events, Reading(**{"order": "file", **reading}))
         predictions, refused = self.engine.apply(batch)
+        if self._index and not self._index.is_outgrown(len(batch)):
+            self._index.note(batch)
+        else:
+            self._index = None
         if self.refresh and (forgets := batch["kind"] == Kind.FORGET).any():
             self.refresh = self.refresh.without(batch["src"].filter(forgets).to_list())
         if refused:

@@ -1,4 +1,4 @@
-"""`predict`, `profile` and `config`."""
+"""`predict`, `suggest`, `profile` and `config`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,15 +23,41 @@ def predict(src: str, dst: str, state: State, as_json: AsJson = False) -> None:
     from msgspec.structs import asdict
 
     from trustream.cli.display import print_json, print_table
+    from trustream.codec.pairs import pair_ids
     from trustream.compilation import use_cache
-    from trustream.model import load
+    from trustream.model import load_signs
 
     use_cache()
-    answer = load(state).predict(src, dst)
+    answer = load_signs(state, only=[*pair_ids(src, dst)]).predict(src, dst)
     if as_json:
         print_json(answer)
     else:
         print_table(asdict(answer).items())
+
+
+def suggest(
+    src: str,
+    state: State,
+    limit: Annotated[int, typer.Option(help="How many to list, at most.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Whom may SRC trust? Users two steps away, best first.
+
+    Example: trustream suggest ann --state out/state
+    """
+    from msgspec.structs import astuple
+
+    from trustream.cli.display import print_json, print_table
+    from trustream.compilation import use_cache
+    from trustream.model import load_signs
+    from trustream.suggest import Suggestion
+
+    use_cache()
+    found = load_signs(state).suggest(src, limit)
+    if as_json:
+        print_json(found)
+    else:
+        print_table(map(astuple, found), Suggestion.__struct_fields__)
 
 
 def profile(user: str, state: State, as_json: AsJson = False) -> None:
@@ -40,6 +66,7 @@ def profile(user: str, state: State, as_json: AsJson = False) -> None:
     Example: trustream profile bob --state out/state
     """
     from trustream.cli.display import print_json
+    from trustream.codec.pairs import user_id
     from trustream.model import load_profiles
 
     refresh = load_profiles(state)
@@ -47,7 +74,7 @@ def profile(user: str, state: State, as_json: AsJson = False) -> None:
         raise TrustreamError(
             f"{state} holds no profiles: it was made with --no-profiles, or not refreshed yet"
         )
-    if (found := refresh.profile(user)) is None:
+    if (found := refresh.profile(user_id(user))) is None:
         raise TrustreamError(f"{user!r} has no profile in {state}")
     if as_json:
         print_json(found)
@@ -79,4 +106,4 @@ def config(settings: SettingsOptions, as_json: AsJson = False) -> None:
         print(msgspec.toml.encode(tree).decode(), end="")
 
 
-COMMANDS = [predict, profile, config]
+COMMANDS = [predict, suggest, profile, config]

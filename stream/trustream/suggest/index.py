@@ -1,0 +1,124 @@
+"""Who trusts or follows whom, by source, which the engine's table of pairs cannot tell."""
+
+import secrets
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from trustream.engine.view import GraphView
+from trustream.suggest.pairs import Pairs, Positions
+from trustream_core.kinds import Kind, Relation
+
+TIE = int(Relation.TRUST | Relation.FOLLOW)
+MAX_TIES = 1000
+"""How many of a user's ties a suggestion starts from."""
+POPULAR = 1000
+NEWNESS = 0.03
+"""A user counts e times less towards activity once this share of all users is newer."""
+LEAST_ACTIVITY = 0.05
+HASH_SEED = secrets.randbits(64)
+
+
+class Index:
+    """A view of the graph, and the ties made since. Users are their positions in it.
+
+    Nothing is ever taken out, so what it holds may no longer stand. One thread may `note` while
+    others read.
+    """
+
+    def __init__(self, view: GraphView) -> None:
+        self._ids = view.users["user"]
+        hashes = self._ids.hash(HASH_SEED).to_numpy()
+        self._by_hash = hashes.argsort().astype(np.uint32)
+        self._hashes = hashes[self._by_hash]
+
+        src, dst, bits = view.pairs.ravel(), view.pairs[:, ::-1].ravel(), view.relations.ravel()
+        is_tie = bits & TIE != 0
+        is_other = (bits != 0) & ~is_tie
+        self.others = Pairs(src[is_other], dst[is_other])
+        """Distrust, support and forwards, where there is no tie."""
+        src, dst = src[is_tie], dst[is_tie]
+        self.ties = Pairs(src, dst)
+        self._activity, self.popular = _activity(len(self._ids), src, dst)
+
+        self._size = len(view.pairs)
+        self.changes = 0
+        """Events since the view was taken."""
+        self._new_ids: list[str] = []
+        self._new_positions: dict[str, int] = {}
+        # As bytes, because the garbage collector would stop every thread to walk through lists.
+        self._new_ties: dict[int, bytes] = {}
+
+    def is_outgrown(self, more: int = 0) -> bool:
+        """Whether it is time for a new index, or would be after `more` events."""
+        return 8 * (self.changes + more) > self._size
+
+    def note(self, batch: pl.DataFrame) -> None:
+        """Take in events that the engine has applied."""
+        kinds = batch["kind"].to_numpy()
+        self.changes += int(np.count_nonzero(kinds != Kind.QUERY))
+        made = np.flatnonzero((kinds == Kind.TRUST) | (kinds == Kind.FOLLOW))
+        sources, targets = (self._admit(batch[end].gather(made)) for end in ("src", "dst"))
+        ties = self._new_ties
+        for source, target in zip(sources.tolist(), targets.view("V4").tolist(), strict=True):
+            ties[source] = (ties.get(source, b"") + target)[-4 * MAX_TIES :]
+
+    def targets(self, sources: Positions, most: int) -> list[Positions]:
+        """Whom each source trusts or follows: the latest ties, then those to the newest users."""
+        found = self.ties.targets(sources, most)
+        for at, source in enumerate(sources.tolist()):
+            if new := self._new_ties.get(source):
+                latest_first = np.append(found[at], np.frombuffer(new, np.uint32))[::-1]
+                found[at] = latest_first[np.sort(np.unique(latest_first, True)[1])[:most]]
+        return found
+
+    def activity(self, users: Positions) -> NDArray[np.float64]:
+        known = users < len(self._activity)
+        found = np.full(len(users), LEAST_ACTIVITY)
+        found[known] = self._activity[users[known]]
+        return found
+
+    def position(self, user: str) -> int | None:
+        positions, known = self._in_view(pl.Series([user]))
+        return int(positions[0]) if known[0] else self._new_positions.get(user)
+
+    def ids(self, users: Positions) -> list[str]:
+        first_new = len(self._ids)
+        old = iter(self._ids.gather(users[users < first_new]).to_list())
+        return [
+            next(old) if user < first_new else self._new_ids[user - first_new]
+            for user in users.tolist()
+        ]
+
+    def _admit(self, ids: pl.Series) -> Positions:
+        """The positions of these users, who get one if they have none."""
+        positions, known = self._in_view(ids)
+        unknown = np.flatnonzero(~known)
+        for at, user in zip(unknown.tolist(), ids.gather(unknown).to_list(), strict=True):
+            if user not in self._new_positions:
+                self._new_ids.append(user)
+                self._new_positions[user] = len(self._ids) + len(self._new_ids) - 1
+            positions[at] = self._new_positions[user]
+        return positions
+
+    def _in_view(self, ids: pl.Series) -> tuple[Positions, NDArray[np.bool_]]:
+        """Two ids with one hash could only hide a candidate, since the engine checks each."""
+        hashes = ids.hash(HASH_SEED).to_numpy()
+        at = self._hashes.searchsorted(hashes)
+        known = at < self._hashes.searchsorted(hashes, "right")
+        positions = np.zeros(len(ids), np.uint32)
+        positions[known] = self._by_hash[at[known]]
+        return positions, known
+
+
+def _activity(users: int, src: Positions, dst: Positions) -> tuple[NDArray[np.float64], Positions]:
+    """How active each user has been of late, and the most active of those whom anyone trusts.
+
+    Links carry no time, but users are in order of arrival, and a tie with a new user is new.
+    """
+    newness = np.exp(np.arange(-users, 0) / (NEWNESS * max(users, 1)))
+    received = np.bincount(dst, newness[src], users)
+    activity = LEAST_ACTIVITY + received + np.bincount(src, newness[dst], users)
+    liked = np.flatnonzero(received)
+    return activity, liked[np.argsort(-activity[liked], stable=True)[:POPULAR]].astype(np.uint32)

@@ -1,0 +1,135 @@
+"""People you may trust, in Python and on the command line."""
+
+import json
+from unittest.mock import patch
+
+import msgspec
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+import trustream
+from tests.support import about, batch, engine, events, link
+from trustream.cli import app
+from trustream.demo import Community
+from trustream.suggest import Index, ranking, suggest
+from trustream_core.kinds import Relation
+
+IDS = ["ann", "bob", "7", "007", "李雷", "eve"]
+TIES = st.lists(st.sampled_from(IDS), min_size=2, max_size=2, unique=True).map(
+    lambda pair: link("follow", *pair)
+)
+
+
+def learned(*some):
+    model = trustream.Model()
+    model.apply(pl.DataFrame(some))
+    return model
+
+
+def mutuals(found):
+    return {each.user: each.mutuals for each in found}
+
+
+def two_steps_by_definition(live, user):
+    pairs = [(src, dst) for src in IDS for dst in IDS if src != dst]
+    stands = dict(zip(pairs, live.between(*map(list, zip(*pairs, strict=True))), strict=True))
+    ties = {
+        pair
+        for pair, bits in stands.items()
+        if bits & (Relation.TRUST | Relation.FOLLOW) and not bits & Relation.DISTRUST
+    }
+    free = [dst for dst in IDS if dst != user and not stands[user, dst]]
+    counts = {dst: sum({(user, via), (via, dst)} <= ties for via in IDS) for dst in free}
+    return {dst: count for dst, count in counts.items() if count}
+
+
+@given(st.lists(TIES | events(st.sampled_from(IDS)), min_size=15, max_size=40), st.integers(1, 14))
+def test_an_index_of_any_age_gives_exactly_the_users_two_steps_away(stream, cut):
+    live = engine()
+    live.apply(batch(stream[:cut]))
+    index = Index(live.view())
+    live.apply(later := batch(stream[cut:]))
+    index.note(later)
+    for user in IDS:
+        found, expected = suggest(index, live, user), two_steps_by_definition(live, user)
+        names = [each.user for each in found]
+        if expected:
+            assert mutuals(found) == expected
+        else:
+            assert not any(mutuals(found).values())
+            assert live.knows(names).all() and user not in names
+            assert not live.between([user] * len(names), names).any()
+
+
+def test_events_count_at_once_without_a_new_index():
+    model = trustream.Model()
+    model.apply(Community(80).links(1500))
+    model.suggest("u1")
+    with patch.object(model.engine, "view", side_effect=AssertionError):
+        model.apply(pl.DataFrame([link("follow", "new", "via"), link("trust", "via", "far")]))
+        (found,) = model.suggest("new")
+        assert msgspec.structs.astuple(found) == ("far", model.predict("new", "far").p_trust, 1)
+        model.apply(pl.DataFrame([about("forget", "far")]))
+        assert "far" not in mutuals(model.suggest("new"))
+
+
+def test_more_mutuals_a_link_back_and_a_good_name_each_rank_higher():
+    def first(*more):
+        paths = [link("follow", "me", "via"), *(link("follow", "via", end) for end in "ab")]
+        # Later users, so that those above are equally old.
+        crowd = [link("follow", f"x{n}", f"y{n}") for n in range(20)]
+        return learned(*paths, *more, *crowd).suggest("me")[0].user
+
+    for best, other in ("ab", "ba"):
+        assert first(link("follow", "me", "via2"), link("follow", "via2", best)) == best
+        assert first(link("follow", best, "me")) == best
+        assert first(*(link("distrust", f"critic{n}", other) for n in range(5))) == best
+
+
+def test_a_new_user_gets_those_who_are_in_demand():
+    fans = [link("trust", f"fan{n}", star) for n in range(9) for star in ("star", "gone")]
+    model = learned(link("trust", "old", "plain"), *fans, about("forget", "gone"))
+    assert list(mutuals(model.suggest("new")).items()) == [("star", 0), ("plain", 0)]
+    assert list(mutuals(model.suggest("fan0"))) == ["plain"]
+    assert trustream.Model().suggest("anyone") == []
+
+
+def test_the_work_on_hubs_is_bounded():
+    crowd = pl.select(pl.format("u{}", pl.int_range(60_000))).to_series()
+    follows = [
+        pl.DataFrame({"src": "hub", "dst": crowd}),
+        pl.DataFrame({"src": crowd, "dst": "star"}),
+        pl.DataFrame({"src": ["me"], "dst": ["hub"]}),
+    ]
+    model = trustream.Model()
+    model.apply(pl.concat(follows), edge_type="follow")
+    with (
+        patch.object(model.engine, "between", wraps=model.engine.between) as between,
+        patch.object(model.engine, "ask", wraps=model.engine.ask) as ask,
+    ):
+        assert len(model.suggest("me", 25)) == 25
+        assert mutuals(model.suggest("hub")) == {"star": ranking.MAX_TIES}
+    assert sum(len(call.args[0]) for call in between.mock_calls + ask.mock_calls) < 3000
+
+
+def test_what_cannot_be_answered_is_refused():
+    with pytest.raises(trustream.UsageError, match="limit must be from 1 to 100"):
+        trustream.Model().suggest("ann", 0)
+    result = trustream.replay(Community(80).links(50), preset="paper", profiles=False)
+    with pytest.raises(trustream.UsageError, match="keeps none"):
+        result.model.suggest("u1")
+
+
+def test_the_command_answers_as_the_model_does(tmp_path, monkeypatch):
+    monkeypatch.setattr("trustream.compilation.use_cache", lambda: None)
+    model = learned(
+        link("trust", "7", "via"), link("follow", "via", "[b]李"), link("trust", "via", "8")
+    )
+    model.save(tmp_path)
+    command = ["suggest", "7", f"--state={tmp_path}"]
+    printed = json.loads(CliRunner().invoke(app, [*command, "--json", "--limit=1"]).stdout)
+    assert printed == msgspec.to_builtins(model.suggest(7)[:1])
+    assert "[b]李" in CliRunner().invoke(app, command).stdout
