@@ -16,7 +16,10 @@ from benchmarks.harness.trial import Trial
 from trustream.cli.options import ReadingOptions, with_groups
 from trustream.errors import TrustreamError
 
-BENCHMARKS = ("service",)
+BENCHMARKS = (
+    "service",
+    "lookups",
+)
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 

@@ -18,7 +18,7 @@ def run(
     state: State = None,
     role: Annotated[
         Literal["all", "learner", "server", "refresher"],
-        typer.Option(help="all is a learner, with a refresher beside it."),
+        typer.Option(help="all is a learner, a refresher and, with --http, a server."),
     ] = "all",
     refresh_every: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="The pause between profile refreshes.")
@@ -52,6 +52,8 @@ def run(
     from trustream.service.plan import Plan
     from trustream.storage.associations import read_associations
 
+    if http and role not in ("all", "server"):
+        raise UsageError(f"a {role} answers no look-ups: --http needs --role all or --role server")
     flags = {
         "state": state,
         "refresh_every": refresh_every,
@@ -73,7 +75,10 @@ def run(
 def status(
     kafka: KafkaOptions, settings: SettingsOptions, state: State = None, as_json: AsJson = False
 ) -> None:
-    """Show the leader and its lag, and with --state the last snapshot and refresh."""
+    """Show the leader and its lag, and with --state the last snapshot and refresh.
+
+    Example: trustream status --bootstrap-servers 127.0.0.1:9092 --state state
+    """
     from trustream.cli.display import print_json, print_table
     from trustream.service.status import status_of
 

@@ -1,6 +1,6 @@
 """The profiles that consumers see: the last record of each user in the profiles topic."""
 
-from collections.abc import Collection, Generator
+from collections.abc import Callable, Collection, Generator
 from contextlib import closing
 
 import msgspec
@@ -16,6 +16,21 @@ DECODER = msgspec.json.Decoder(Profile)
 MAX_PARTS = 256
 
 
+def follow_profiles(
+    admin: Admin, pulse: Pulse, take: Callable[[Polled], None]
+) -> Generator[bool, None, None]:
+    """Read the topic from its start. Yields whether all that it held then has been read."""
+    topics = [admin.cluster.profiles]
+    ends = admin.ends(topics, committed=False)
+    with closing(Reader(admin.cluster, admin.starts(topics))) as reader:
+        while True:
+            pulse.beat()
+            # Once it has caught up, the caller has other topics to wait for.
+            if polled := reader.read(IDLE_SECONDS if distance(reader.offsets, ends) else 0):
+                take(polled)
+            yield not distance(reader.offsets, ends)
+
+
 class Published:
     """Changes pile up as frames, since merging each would copy every profile."""
 
@@ -23,16 +38,7 @@ class Published:
         self._parts = [PROFILE_SCHEMA.to_frame()]
 
     def follow(self, admin: Admin, pulse: Pulse) -> Generator[bool, None, None]:
-        """Read the topic from its start. Yields whether all that it held then has been read."""
-        topics = [admin.cluster.profiles]
-        ends = admin.ends(topics, committed=False)
-        with closing(Reader(admin.cluster, admin.starts(topics))) as reader:
-            while True:
-                pulse.beat()
-                # Once it has caught up, the caller has other topics to wait for.
-                if polled := reader.read(IDLE_SECONDS if distance(reader.offsets, ends) else 0):
-                    self._take(polled)
-                yield not distance(reader.offsets, ends)
+        return follow_profiles(admin, pulse, self._take)
 
     def table(self) -> pl.DataFrame:
         if len(self._parts) > 1:

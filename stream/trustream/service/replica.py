@@ -1,8 +1,10 @@
 """A copy of the model that is always a snapshot plus the journal since."""
 
 import logging
+import time
 import zlib
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -37,9 +39,23 @@ class HistoryGapError(Exception):
 
 
 class Replica:
-    def __init__(self, admin: Admin, shelf: Shelf, metrics: ReplicaMetrics, pulse: Pulse) -> None:
+    def __init__(
+        self,
+        admin: Admin,
+        shelf: Shelf,
+        metrics: ReplicaMetrics,
+        pulse: Pulse,
+        on_forget: Callable[[list[str]], None] = lambda _: None,
+    ) -> None:
         self.model: Committed | None = None
         """None until the history has begun."""
+        self.as_of = 0.0
+        """The model holds everything that was committed before this time."""
+        self.applied: list[pl.DataFrame] | None = None
+        """Set this to a list to collect the batches. It is None again if the engine is replaced."""
+        self._on_forget = on_forget
+        self._ends: deque[tuple[int, float]] = deque(maxlen=3600)
+        """Where the journal ended when, for the ends that have not been reached."""
         self._admin, self._shelf, self._metrics, self._pulse = admin, shelf, metrics, pulse
         self._topic = admin.cluster.journal
         self._loaded = -1
@@ -100,6 +116,8 @@ class Replica:
                 for entry, offset in journal.read():
                     self._apply(entry, offset)
                 keeps_up |= journal.offset >= end
+                while self._ends and self._ends[0][0] <= journal.offset:
+                    _, self.as_of = self._ends.popleft()
                 yield journal.offset, keeps_up
 
     def _apply(self, entry: Entry, offset: int) -> None:
@@ -110,7 +128,9 @@ class Replica:
             raise HistoryGapError
         if isinstance(entry, Epoch):
             _check_known(entry.semantics)
-            model.engine = with_settings(model.engine, adopted(entry.settings))
+            engine = with_settings(model.engine, adopted(entry.settings))
+            if engine is not model.engine:
+                model.engine, self.applied = engine, None
             model.stamp = replace(model.stamp, semantics=entry.semantics)
         else:
             self._replay(model, entry, offset)
@@ -123,7 +143,11 @@ class Replica:
                 f" and this release has version {SEMANTICS}. Stop every learner of the earlier"
                 " release with SIGTERM, the leader last, so that a snapshot covers them."
             )
-        predictions = model.engine.apply(step.batch()).predictions
+        batch = step.batch()
+        predictions = model.engine.apply(batch).predictions
+        self._on_forget(step.forgotten)
+        if self.applied is not None:
+            self.applied.append(batch)
         if checksum(predictions) != step.checksum and self._diverged_at is None:
             logger.warning("Scores differ from the leader's, as they may on another kind of CPU.")
             self._metrics.divergences.inc()
@@ -136,7 +160,7 @@ class Replica:
             return False
         number, state, stamp = found
         _check_known(stamp.semantics)
-        self.model = None  # two models at once may not fit in memory
+        self.model = self.applied = None  # two models at once may not fit in memory
         self.model = Committed(Engine(adopted(state.facts["settings"]), state), stamp, number)
         self._loaded, self._diverged_at = number, None
         self._metrics.loads.inc()
@@ -146,7 +170,9 @@ class Replica:
         """Stop if the journal was recreated. Returns its end."""
         if self.model:
             check_journal(self.model.stamp.cursor, self._topic, self._admin.layout([self._topic]))
-        return self._end()
+        asked, end = time.time(), self._end()
+        self._ends.append((end, asked))
+        return end
 
     def _end(self) -> int:
         return self._admin.ends([self._topic])[self._topic][0]

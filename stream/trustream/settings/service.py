@@ -33,7 +33,9 @@ class ServiceConfig:
     metrics_port: Annotated[int, Interval(ge=1, le=65535)] | None = None
     """Where /metrics, /healthz and /readyz are served, if anywhere."""
     http: str | None = None
-    """Where look-ups are served, as HOST:PORT, if anywhere."""
+    """Where look-ups are served, as HOST:PORT or a PORT on loopback, if anywhere."""
     http_token_file: str | None = None
     """Holds the bearer token of look-ups. Any address but loopback needs one."""
+    http_max_age: Annotated[float, Interval(ge=2, le=1e8)] = 5
+    """A server whose answers may lack more than this many seconds of the journal is not ready."""
     log_format: Literal["text", "json"] = "text"

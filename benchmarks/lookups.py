@@ -1,0 +1,116 @@
+"""Latency of look-ups on loopback, from a service that is learning all the while.
+
+    uv run python -m benchmarks lookups
+
+Requests leave on a fixed schedule, whether or not earlier ones were answered, and each is timed
+from when it was due. The broker, the whole service and this load share the machine.
+"""
+
+import asyncio
+import gc
+import json
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from urllib.parse import urlencode
+
+import numpy as np
+import polars as pl
+
+from benchmarks.harness import broker
+from benchmarks.harness.tables import Figures, print_table
+from benchmarks.harness.trial import Trial
+from tests.service.rig.broker import free_port
+from tests.service.rig.deployment import Deployment
+
+EVENTS = 1_000_000
+"""A quarter are learned beforehand. The rest last long enough for a snapshot and a refresh."""
+EVENT_RATE = 10_000
+PORTION = 100
+TRUST_RATE = 500
+SUGGESTION_RATES = {"trust alone": 0, "with 20 suggestions a second": 20}
+
+
+def run(trial: Trial) -> None:
+    links = trial.links(EVENTS).scan().head(EVENTS).collect()
+    history, live = links[: len(links) // 4], links[len(links) // 4 :]
+    records = broker.encoded(live)
+
+    def targets(route: str, rate: int, **parameters: pl.Expr) -> list[str]:
+        asked = links.select(**parameters).sample(
+            rate * len(live) // EVENT_RATE, shuffle=True, seed=0
+        )
+        return [f"/v1/{route}?{urlencode(row)}" for row in asked.iter_rows(named=True)]
+
+    def measure(suggestion_rate: int) -> Figures:
+        port, spawn = free_port(), multiprocessing.get_context("spawn")
+        pairs = targets("trust", TRUST_RATE, src=pl.col("src"), dst=pl.col("dst"))
+        users = targets("suggestions", suggestion_rate, user=pl.col("src"))
+        with broker.deployed(trial, kafka) as service, ProcessPoolExecutor(1, spawn) as client:
+            client.submit(_ask_on_schedule, port, [], []).result()  # its imports are done
+            service.send_raw(*broker.encoded(history))
+            process = service.start(f"--http={port}", role="all", module="trustream")
+            process.wait_for("refreshes_total", outcome="published").ready()
+            service.settle()
+            asking = client.submit(_ask_on_schedule, port, pairs, users)
+            _feed(service, *records)
+            figures = asking.result() | {"events unlearned at the end": service.lag()}
+            process.stop()
+        return figures
+
+    with broker.started(trial) as kafka:
+        rows = trial.in_turns({name: partial(measure, n) for name, n in SUGGESTION_RATES.items()})
+    print_table(f"GET /v1/trust, {TRUST_RATE} a second, at {EVENT_RATE:,} events a second", rows)
+
+
+def _feed(service: Deployment, values: list[bytes], keys: list[str]) -> None:
+    producer, started = service.cluster.producer({}), time.monotonic()
+    for at, (value, key) in enumerate(zip(values, keys, strict=True)):
+        if at % PORTION == 0:
+            producer.poll(0)
+            time.sleep(max(started + at / EVENT_RATE - time.monotonic(), 0))
+        producer.produce(service.cluster.events, value, key)
+    producer.flush()
+
+
+def _ask_on_schedule(port: int, pairs: list[str], users: list[str]) -> Figures:
+    if not pairs:
+        return {}
+    gc.disable()  # the client's own pauses are not the service's
+
+    async def both() -> list[np.ndarray]:
+        seconds = len(pairs) / TRUST_RATE
+        return await asyncio.gather(
+            *(_load(port, each, seconds) for each in (pairs, users) if each)
+        )
+
+    (took, age), *suggestions = asyncio.run(both())
+    figures = {f"p{q:g} ms": 1000 * np.percentile(took, q) for q in (99, 50, 99.9)}
+    figures |= {"slowest ms": 1000 * took.max(), "oldest as_of, s": age.max()}
+    for took, _ in suggestions:
+        figures |= {f"suggestions p{q} ms": 1000 * np.percentile(took, q) for q in (50, 99)}
+    return figures
+
+
+async def _load(port: int, targets: list[str], seconds: float) -> np.ndarray:
+    """[2, requests]: the seconds that each answer took, and since its `as_of`."""
+    idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+
+    async def ask(target: str, due: float) -> tuple[float, float]:
+        reader, writer = idle.pop() if idle else await asyncio.open_connection("127.0.0.1", port)
+        writer.write(f"GET {target} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+        head = await reader.readuntil(b"\r\n\r\n")
+        body = await reader.readexactly(int(head.split(b"content-length:")[1].split()[0]))
+        took = time.monotonic() - due
+        if not head.startswith(b"HTTP/1.1 200"):
+            raise RuntimeError(f"{target}: {body.decode()}")
+        idle.append((reader, writer))
+        return took, time.time() - json.loads(body)["as_of"]
+
+    started, asked = time.monotonic(), []
+    for number, target in enumerate(targets):
+        due = started + seconds * number / len(targets)
+        await asyncio.sleep(due - time.monotonic())
+        asked.append(asyncio.create_task(ask(target, due)))
+    return np.array([await each for each in asked]).T

@@ -1,0 +1,139 @@
+"""The routes, and their OpenAPI description."""
+
+import asyncio
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from litestar import Litestar, Request, Response, get, post
+from litestar.exceptions import HTTPException, ValidationException
+from litestar.openapi import OpenAPIConfig, ResponseSpec
+from litestar.openapi.plugins import JsonRenderPlugin
+from litestar.openapi.spec import Components, SecurityScheme
+from litestar.params import JSONBody, QueryParameter
+
+from trustream.codec.checks import MAX_ID_BYTES
+from trustream.codec.pairs import pair_ids, user_id
+from trustream.errors import UsageError
+from trustream.suggest import DEFAULT_LIMIT, MAX_LIMIT
+from trustream.web.answers import (
+    Pairs,
+    Problem,
+    ProfileAnswer,
+    RefusalError,
+    Suggestions,
+    TrustAnswer,
+    TrustAnswers,
+)
+from trustream.web.bodies import MAX_BODY_BYTES, PairsRequest, checked_pairs
+from trustream.web.lookups import Lookups
+
+MAX_WAITING = 64
+"""Suggestions are made one at a time, so that they leave a core to everything else."""
+MEANINGS = {
+    400: "The request cannot be read",
+    401: "The bearer token is missing or wrong",
+    404: "The user has no profile",
+    413: "The body is too large",
+    503: "The server is starting or busy",
+}
+
+Id = Annotated[
+    str, QueryParameter(min_length=1, description=f"A user id of at most {MAX_ID_BYTES} bytes.")
+]
+Limit = Annotated[int, QueryParameter(ge=1, le=MAX_LIMIT)]
+
+logger = logging.getLogger(__name__)
+
+
+def application(lookups: Lookups, needs_token: bool) -> Litestar:
+    suggester, waiting = ThreadPoolExecutor(1, "suggest"), asyncio.Semaphore(MAX_WAITING)
+
+    @get("/v1/trust", **_described("trust"))
+    async def trust(src: Id, dst: Id) -> TrustAnswer:
+        """Will src trust dst? An unknown user gets the prior, with src_seen or dst_seen 0."""
+        return lookups.trust(*pair_ids(src, dst))
+
+    @post("/v1/trust", status_code=200, request_class=PairsRequest, **_described("trust_many", 413))
+    async def trust_many(data: JSONBody[Pairs]) -> TrustAnswers:
+        """The same for many pairs, in their order, and all from one state."""
+        return lookups.trust_many(checked_pairs(data))
+
+    @get("/v1/profile", **_described("profile", 404))
+    async def profile(user: Id) -> ProfileAnswer:
+        """The user's interests, as last published."""
+        return lookups.profile(user_id(user))
+
+    @get("/v1/suggestions", **_described("suggestions"))
+    async def suggestions(user: Id, limit: Limit = DEFAULT_LIMIT) -> Suggestions:
+        """People whom the user may trust, best first."""
+        if waiting.locked():
+            raise RefusalError(503, "busy", f"{MAX_WAITING} suggestions are waiting already")
+        async with waiting:
+            work = suggester.submit(lookups.suggestions, user_id(user), limit)
+            return await asyncio.wrap_future(work)
+
+    @get("/readyz", include_in_schema=False)
+    async def ready() -> str:
+        if trouble := lookups.why_unready():
+            raise RefusalError(503, "not_ready", trouble)
+        return "ok\n"
+
+    @get("/openapi.json", include_in_schema=False)
+    async def description() -> dict[str, Any]:
+        return app.openapi_schema.to_schema()
+
+    bearer = Components(security_schemes={"token": SecurityScheme("http", scheme="bearer")})
+    app = Litestar(
+        [trust, trust_many, profile, suggestions, ready, description],
+        exception_handlers={Exception: _problem_response},
+        request_max_body_size=MAX_BODY_BYTES,
+        logging_config=None,
+        debug=False,
+        openapi_config=OpenAPIConfig(
+            "trustream",
+            version("trustream"),
+            use_handler_docstrings=True,
+            render_plugins=[JsonRenderPlugin()],  # its pages would load scripts from elsewhere
+            components=bearer,
+            security=[{"token": []}] if needs_token else None,
+        ),
+    )
+    app.openapi_schema.to_schema()  # now, and not while look-ups wait
+    return app
+
+
+def _problem_response(_: Request[Any, Any, Any], error: Exception) -> Response[Problem]:
+    refusal = _refusal(error)
+    headers = getattr(error, "headers", None)
+    return Response(refusal.problem, status_code=refusal.status, headers=headers)
+
+
+def _refusal(error: Exception) -> RefusalError:
+    match error:
+        case RefusalError():
+            return error
+        case UsageError():
+            return RefusalError(400, "bad_field", str(error))
+        case ValidationException(extra=[*faults]) if faults:
+            detail = "; ".join(f"{fault['key']}: {fault['message']}" for fault in faults)
+            return RefusalError(400, "bad_field", detail)
+        case ValidationException():
+            return RefusalError(400, "missing_field", error.detail)
+        case HTTPException(status_code=404):
+            return RefusalError(404, "not_found", "no such path: /openapi.json lists them")
+        case HTTPException(status_code=405):
+            return RefusalError(405, "bad_method", "this path does not take this method")
+        case HTTPException():  # such as a client that hung up
+            return RefusalError(400, "bad_request", error.detail)
+    logger.error("A look-up failed.", exc_info=error)
+    return RefusalError(500, "internal", "the look-up failed, and the server's log says why")
+
+
+def _described(name: str, *statuses: int) -> dict[str, Any]:
+    responses = {
+        status: ResponseSpec(Problem, description=MEANINGS[status], generate_examples=False)
+        for status in sorted([400, 401, 503, *statuses])
+    }
+    return {"operation_id": name, "responses": responses}

@@ -1,0 +1,56 @@
+"""The engine that look-ups read, while its twin takes the journal."""
+
+import threading
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from trustream.engine.engine import Engine
+from trustream.records import Trust
+from trustream.suggest.index import MAX_TIES
+from trustream.web.answers import MAX_PAIRS
+
+STRANGERS = pl.Series(["\0"] * max(MAX_PAIRS, MAX_TIES))
+
+
+class Mirror:
+    """Two engines take turns, so no look-up waits for a batch, a table's growth or a load.
+
+    Any thread may read. One thread owns the twin, and calls `exchange` or `replace`.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self.keeps_links = engine.keeps_links
+        self._lock = threading.Lock()
+        self.replace(engine)
+
+    def exchange(self, ahead: Engine, applied: list[pl.DataFrame]) -> Engine:
+        """Show the twin that has `applied` more. Returns the other, brought up to the same bits."""
+        behind = self._engine
+        self._show(ahead)
+        behind.apply(pl.concat(applied))
+        return behind
+
+    def replace(self, engine: Engine) -> None:
+        self._show(engine.copy())
+
+    def ask(self, src: list[str], dst: list[str]) -> list[Trust]:
+        with self._lock:
+            return self._engine.ask(src, dst)
+
+    def between(self, src: Any, dst: Any) -> NDArray[np.uint32]:
+        with self._lock:
+            return self._engine.between(src, dst)
+
+    def knows(self, users: Any) -> NDArray[np.bool_]:
+        with self._lock:
+            return self._engine.knows(users)
+
+    def _show(self, engine: Engine) -> None:
+        # A table makes room even for queries, and compiles when it has: now, and not in a look-up.
+        engine.between(STRANGERS, STRANGERS)
+        engine.ask(["\0"], ["\1"])
+        with self._lock:
+            self._engine = engine

@@ -1,0 +1,219 @@
+"""The HTTP server over a real socket, with an engine in place of the journal."""
+
+import gzip
+import json
+import socket
+import time
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import jsonschema
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support import batch, engine, link
+from tests.web.client import TOKEN, Client
+from trustream.records import Profile
+from trustream.web.host import hosting
+from trustream.web.lookups import Lookups
+from trustream.web.metrics import LookupMetrics
+
+BIG = 2**64 - 1
+ODD = ["007", "null", "1e5", "a b+c&d=%", "李雷", "😀"]
+EVENTS = [
+    link("distrust", 7, BIG),
+    link("trust", 7, "李雷"),
+    link("follow", "李雷", "bob"),
+    *(link("trust", "eve", user) for user in ODD),
+]
+BOB = Profile("bob", ["Health"], {"Health": 0.8}, False, [0.5], 3)
+CLEAN = json.dumps({"pairs": [{"src": "7", "dst": str(BIG)}, {"src": "7", "dst": "李雷"}]})
+
+
+@contextmanager
+def served(lookups, token=None):
+    metrics = LookupMetrics(lookups.age)
+    listener = socket.create_server(("127.0.0.1", 0))
+    with hosting(listener, token and token.encode(), lookups, metrics):
+        yield Client(listener.getsockname()[1], token), metrics.registry
+
+
+@pytest.fixture(scope="module")
+def live():
+    made = engine()
+    made.apply(batch(EVENTS))
+    return made
+
+
+@pytest.fixture(scope="module")
+def lookups(live):
+    made = Lookups(max_age=1e6)
+    made.show(live, None, time.time())
+    made.profiles = {b"bob": msgspec.json.encode(BOB), b"forgotten": msgspec.json.encode(BOB)}
+    return made
+
+
+@pytest.fixture(scope="module")
+def client(lookups):
+    with served(lookups) as (client, _):
+        yield client
+
+
+def refusal(reply):
+    return f"{reply.status} {reply.body['reason']}: {reply.body['detail']}"
+
+
+def test_answers_are_the_engines_and_say_how_fresh_they_are(client, live):
+    one, many = client.get("trust", src=7, dst=BIG).body, client.post(CLEAN).body
+    assert one.pop("as_of") == many["as_of"] <= time.time()
+    assert one.pop("next_seq") == many["next_seq"] == 8
+    assert many["results"] == msgspec.to_builtins(live.ask(["7", "7"], [str(BIG), "李雷"]))
+    assert one == many["results"][0]
+    assert (one["standing"], one["src_seen"], one["dst_seen"]) == ("distrust", 2, 1)
+
+    unknown = client.get("trust", src="no", dst="body").body
+    assert (unknown["src_seen"], unknown["dst_seen"]) == (0, 0)
+    assert 0 < unknown["p_trust"] < 1
+    assert client.post(b"[]").body["results"] == []
+    assert client.get("profile", user="bob").body.items() > msgspec.to_builtins(BOB).items()
+    (suggested,) = client.get("suggestions", user=7).body["suggestions"]
+    assert (suggested["user"], suggested["mutuals"]) == ("bob", 1)
+
+
+@pytest.mark.parametrize("user", ODD)
+def test_ids_in_a_query_stay_exact(client, user):
+    answer = client.get("trust", src="eve", dst=user, tracking="ignored").body
+    assert (answer["dst"], answer["standing"]) == (user, "trust")
+
+
+RAW = json.dumps(json.loads(CLEAN), ensure_ascii=False, indent=1)
+VARIANTS = {
+    "unescaped": (RAW.encode(), {"Content-Type": "application/json; charset=utf-8"}),
+    "byte-order mark": (RAW.encode("utf-8-sig"), {}),
+    "PowerShell": (RAW.replace("\n", "\r\n").encode("utf-16"), {"Content-Type": "text/plain"}),
+    "curl": (CLEAN, {"Content-Type": "application/x-www-form-urlencoded"}),
+    "Java": (CLEAN, {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c"}),
+    "chunks": ([CLEAN[:9].encode(), CLEAN[9:].encode()], {}),
+    "integers in arrays": (json.dumps({"pairs": [[7, BIG], [7, "李雷"]], "trace": {}}), {}),
+    "bare list": (json.dumps([{"dst": BIG, "src": 7, "note": None}, ["7", "李雷"]]), {}),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_body_as_people_send_it_gives_the_clean_answer(client, name):
+    assert client.post(*VARIANTS[name])[:2] == (200, client.post(CLEAN).body)
+
+
+BAD_BODIES = {
+    "400 bad_json: the body is empty": b"",
+    "400 bad_json: Input data was truncated": CLEAN[:-3],
+    "400 bad_field: Object missing required field `pairs`": b'{"src": 1, "dst": 2}',
+    "missing required field `dst` - at `$[1]`": b'[[1, 2], {"src": 1}]',
+    "got `float` - at `$[0][1]`": b"[[1, 1e5]]",
+    "got `bool`": b"[[true, 2]]",
+    "400 bad_field: pairs[1]: src and dst are the same user": b'[[1, 2], [7, "7"]]',
+    "pairs[0]: dst is longer than 1024 bytes": json.dumps([[1, "é" * 513]]),
+    "length <= 1000": json.dumps([[1, 2]] * 1001),
+    "400 bad_encoding": '[["é", 2]]'.encode("cp1252"),
+    "not plain UTF-8": gzip.compress(CLEAN.encode()),
+    "nested too deeply": b'{"x":' + b"[" * 100_000,
+    "413 too_large: the body is longer than 524288 bytes": [b" " * 65_536] * 9,
+}
+
+
+@pytest.mark.parametrize("message", BAD_BODIES)
+def test_a_bad_body_is_refused_with_the_cause(client, message):
+    assert message in refusal(client.post(BAD_BODIES[message]))
+
+
+def test_a_large_body_is_refused_before_it_is_sent(client):
+    assert client.post(b"", {"Content-Length": str(10**10)}).status == 413
+
+
+@pytest.mark.parametrize(
+    ("request_line", "message"),
+    [
+        ("GET /v1/trust?src=a", "400 missing_field: Missing required query parameter 'dst'"),
+        ("GET /v1/trust?src=a&dst=", "400 bad_field: dst"),
+        ("GET /v1/trust?src=a&dst=a", "the same user"),
+        ("GET /v1/trust?src=a&dst=b&dst=c", "dst is given more than once"),
+        ("GET /v1/trust?src=a&dst=%E9", "400 bad_encoding"),
+        ("GET /v1/suggestions?user=a&limit=101", "limit: Expected `int` <= 100"),
+        ("GET /v1/profile?user=eve", "404 no_profile"),
+        ("GET /v1/profile?user=forgotten", "404 no_profile"),
+        ("GET /v2/trust", "404 not_found"),
+        ("DELETE /v1/trust", "405 bad_method"),
+    ],
+)
+def test_a_bad_request_is_refused_with_the_cause(client, request_line, message):
+    assert message in refusal(client.send(*request_line.split()))
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["GET /v1/profile?user=李 HTTP/1.1\r\n\r\n", "GET /" + "a" * 65_536],
+    ids=["raw", "long"],
+)
+def test_what_is_not_http_is_refused_in_json(client, start):
+    with socket.create_connection(("127.0.0.1", client.port), timeout=60) as connection:
+        connection.sendall(start.encode())
+        head, body = connection.makefile("rb").read().split(b"\r\n\r\n")
+    assert head.startswith(b"HTTP/1.1 400")
+    assert "Percent-encode" in json.loads(body)["detail"]
+
+
+@given(st.binary(max_size=4), st.integers(0, len(CLEAN)))
+def test_no_damaged_body_is_the_servers_fault(client, noise, at):
+    assert client.post(CLEAN[:at].encode() + noise + CLEAN[at + 1 :].encode()).status in (200, 400)
+
+
+def test_a_failure_is_logged_and_not_shown(client, lookups, caplog):
+    with patch.object(lookups, "trust", side_effect=KeyError("inner detail")):
+        said = refusal(client.get("trust", src=1, dst=2))
+    assert said.startswith("500 internal") and "inner detail" not in said
+    assert "inner detail" in caplog.text
+
+
+def test_the_answers_are_as_openapi_describes_them(client):
+    spec = client.send("GET", "/openapi.json").body
+    assert set(spec["paths"]) == {"/v1/trust", "/v1/profile", "/v1/suggestions"}
+    for method, route, reply in [
+        ("get", "trust", client.get("trust", src=1, dst=2)),
+        ("get", "trust", client.get("trust")),
+        ("post", "trust", client.post(CLEAN)),
+        ("get", "profile", client.get("profile", user="bob")),
+        ("get", "profile", client.get("profile", user="eve")),
+        ("get", "suggestions", client.get("suggestions", user=7)),
+    ]:
+        described = spec["paths"][f"/v1/{route}"][method]["responses"][str(reply.status)]
+        schema = described["content"]["application/json"]["schema"]
+        jsonschema.validate(reply.body, schema | {"components": spec["components"]})
+
+
+def test_only_the_token_opens_and_requests_are_counted_without_user_data(lookups):
+    with served(lookups, TOKEN) as (client, registry):
+        assert client.get("profile", user="bob").status == 200
+        assert client.send("GET", "/openapi.json").body["security"] == [{"token": []}]
+        for token in (None, TOKEN[:-1], TOKEN + "s", "é"):
+            stranger = client._replace(token=token)
+            for reply in (stranger.get("profile", user="bob"), stranger.send("GET", "/bob")):
+                assert (reply.status, reply.headers["WWW-Authenticate"]) == (401, "Bearer")
+            assert stranger.is_ready()
+    count = registry.get_sample_value
+    assert count("trustream_lookups_total", {"route": "profile", "status": "401"}) == 4
+    assert count("trustream_lookup_seconds_count", {"route": "profile"}) == 5
+    assert "bob" not in repr(list(registry.collect()))
+
+
+def test_a_server_refuses_until_it_has_a_model_and_is_ready_only_while_fresh(live):
+    lookups = Lookups(max_age=60)
+    with served(lookups) as (client, _):
+        reply = client.get("trust", src=1, dst=2)
+        assert (reply.status, reply.headers["Retry-After"], client.is_ready()) == (503, "1", False)
+        lookups.show(live, None, time.time() - 100)
+        assert "s behind the journal" in refusal(client.send("GET", "/readyz"))
+        assert client.get("trust", src=1, dst=2).body["as_of"] < time.time() - 99
+        lookups.show(live, [], time.time())
+        assert client.is_ready()

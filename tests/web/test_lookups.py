@@ -1,0 +1,104 @@
+"""Two engines that take turns, and an index that is rebuilt beside them."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.service.rig.waiting import wait_until
+from tests.support import about, batch, contents, engine, events, link
+from trustream.engine.engine import Engine
+from trustream.web import indexer
+from trustream.web.lookups import Lookups
+
+
+class Follower:
+    """Does what a server does with the journal."""
+
+    def __init__(self):
+        self.lookups = Lookups(max_age=5)
+        self.engine = self.lookups.show(engine(), None, 0)
+
+    def take(self, *steps):
+        applied = list(map(batch, steps))
+        for each in applied:
+            self.engine.apply(each)
+        self.engine = self.lookups.show(self.engine, applied, 0)
+
+    def suggested(self, user):
+        return [each.user for each in self.lookups.suggestions(user, 10).suggestions]
+
+
+@contextmanager
+def held_up(method):
+    """Calls of an engine's method wait inside this block. Yields an event set by the first."""
+    entered, released, original = threading.Event(), threading.Event(), getattr(Engine, method)
+
+    def waiting(*arguments):
+        entered.set()
+        released.wait()
+        return original(*arguments)
+
+    with patch.object(Engine, method, waiting):
+        try:
+            yield entered
+        finally:
+            released.set()
+
+
+@settings(max_examples=6)
+@given(
+    st.lists(
+        st.lists(st.lists(events(), min_size=1, max_size=5), max_size=2), min_size=4, max_size=6
+    )
+)
+def test_both_engines_stay_what_one_would_be(showings):
+    follower, single = Follower(), engine()
+    for steps in showings:
+        follower.take(*steps)
+        for step in steps:
+            single.apply(batch(step))
+        assert contents(follower.engine.export()) == contents(single.export())
+        answers = follower.lookups.trust_many([("ann", "bob"), ("7", "ann")])
+        assert answers.results == single.ask(["ann", "7"], ["bob", "ann"])
+        assert answers.next_seq == single.counts.predictions
+
+
+@pytest.mark.parametrize("method", ["apply", "copy"])
+def test_a_look_up_waits_neither_for_a_batch_nor_for_a_new_model(method):
+    follower, step = Follower(), batch([link("trust", "ann", "bob")])
+    follower.engine.apply(step)
+    applied = [step] if method == "apply" else None
+    with (
+        patch.object(indexer.Indexer, "follow"),
+        ThreadPoolExecutor(2) as threads,
+        held_up(method) as entered,
+    ):
+        threads.submit(follower.lookups.show, follower.engine, applied, 0)
+        assert entered.wait(60)
+        assert threads.submit(follower.lookups.trust, "ann", "bob").result(60).p_trust
+    assert follower.lookups.trust("ann", "bob").standing == "trust"
+
+
+def test_a_rebuild_holds_up_nothing_and_misses_nothing(monkeypatch):
+    monkeypatch.setattr(indexer, "REST", 0)
+    follower = Follower()
+    with held_up("view") as entered:
+        follower.take([link("trust", "ann", "bob"), link("trust", "ann", "gone")])
+        assert entered.wait(60)
+        monkeypatch.setattr(indexer, "REST", 1e12)
+        follower.take([link("follow", "bob", "eve"), about("forget", "gone")])
+        assert (follower.suggested("ann"), follower.suggested("new")) == (["eve"], [])
+    assert wait_until(lambda: follower.take() or follower.suggested("new"), "the index") == ["bob"]
+    assert follower.suggested("ann") == ["eve"]
+
+
+def test_links_that_come_in_a_snapshot_are_indexed():
+    follower, loaded = Follower(), engine()
+    loaded.apply(batch([link("trust", "ann", "bob"), link("trust", "bob", "eve")]))
+    follower.engine = follower.lookups.show(loaded, None, 0)
+    assert wait_until(lambda: follower.take() or follower.suggested("ann"), "the index") == ["eve"]
