@@ -15,7 +15,7 @@ from tests.service.rig.broker import ROOT, free_port
 from trustream.codec.batch import PREDICTIONS
 from trustream.errors import TrustreamError
 from trustream.observe.endpoint import serving
-from trustream.observe.metrics import LearnerMetrics, Relayed
+from trustream.observe.metrics import LearnerMetrics
 from trustream.observe.quality import Quality
 from trustream.service.pulse import Pulse, Stopped
 
@@ -76,13 +76,6 @@ def test_small_batches_give_the_quality_of_one_large_one():
     metrics.show_quality()
     assert metrics.registry.get_sample_value("trustream_window_auc") == whole.window_auc > 0.8
     assert metrics.registry.get_sample_value("trustream_threshold") == whole.threshold
-
-
-def test_a_refresher_that_is_down_shows_as_one_that_does_not_lead():
-    registry = CollectorRegistry()
-    registry.register(Relayed())
-    assert registry.get_sample_value("trustream_refresh_leader") == 0
-    assert registry.get_sample_value("trustream_refreshes_total", {"outcome": "held_back"}) == 0
 
 
 def test_a_process_that_falls_behind_or_is_stopping_is_not_ready():

@@ -16,7 +16,7 @@ import pytest
 
 from tests.operations.prometheus import alert_rules, scraping
 from tests.service.rig import events
-from tests.service.rig.broker import QUICK_ELECTIONS, ROOT, Broker
+from tests.service.rig.broker import QUICK_ELECTIONS, ROOT, Broker, free_port
 from tests.service.rig.deployment import Deployment
 from tests.service.rig.process import LOOPBACK
 from tests.service.rig.waiting import wait_until
@@ -47,7 +47,10 @@ def fleet(java, tmp_path_factory):
         service.send_links(1000)
         service.send_raw([b"{"])
         both = service.start(role="all", module=LAUNCHER).wait_for("refresh_leader")
-        server = service.start(role="server", module=LAUNCHER, traps={"loaded": "wait"})
+        http = f"127.0.0.1:{free_port()}"
+        server = service.start(
+            f"--http={http}", role="server", module=LAUNCHER, traps={"loaded": "wait"}
+        )
         learner, refresher = service.start(role="learner"), service.start(role="refresher")
         with scraping([p.port for p in service.processes], folder / "prometheus") as prometheus:
             yield SimpleNamespace(**locals())
@@ -130,11 +133,14 @@ def test_associations_reach_the_refresher(fleet):
 
 def test_every_panel_has_data_and_a_healthy_service_raises_no_alert(fleet):
     queries = [t["expr"] for panel in DASHBOARD["panels"] for t in panel.get("targets", [])]
-    filled = {"$job": "trustream", "$__rate_interval": "1m"}
+    filled = {"$job": "trustream", "$__rate_interval": "5m"}
 
     def values(query):
         return fleet.prometheus.values(re.sub(r"\$\w+", lambda name: filled[name[0]], query))
 
+    expect(fleet, 'sum(trustream_lookups_total{status="200"})', 0)
+    fleet.server.ready()
+    LOOPBACK.open(f"http://{fleet.http}/v1/trust?src=u1&dst=u2", timeout=30).close()
     with demo_feed(fleet.service):
         for query in queries:
             wait_until(lambda query=query: any(map(math.isfinite, values(query))), query)
@@ -188,7 +194,7 @@ def test_in_a_broker_outage_every_role_is_alive_and_says_why_it_is_not_ready(fle
     fleet.broker.kill()
     for process in (fleet.learner, fleet.server, fleet.refresher):
         wait_until(lambda process=process: probes(process) == (200, 503), "it to be noticed")
-        assert "Kafka" in why_unready(process)
+        wait_until(lambda process=process: "Kafka" in why_unready(process), "the cause")
     expect_alerts(fleet, "TrustreamNotReady", "TrustreamNoLeader")
     expect(fleet, "sum(trustream_leader) + sum(trustream_refresh_leader)", 0)
 

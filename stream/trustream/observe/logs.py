@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 def log_as(form: Literal["text", "json"], role: str) -> None:
     """For this process: our own lines, and the warnings and errors of every library."""
     handler = logging.StreamHandler()
-    text = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+    text = logging.Formatter(f"%(asctime)s %(levelname)s [{role}] %(message)s")
     handler.setFormatter(_JsonFormatter(role) if form == "json" else text)
     logging.basicConfig(handlers=[handler], force=True)
     logging.getLogger("trustream").setLevel(logging.INFO)

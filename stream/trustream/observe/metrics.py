@@ -191,16 +191,5 @@ class Latency:
         )
 
 
-class Relayed:
-    """The last metrics that a refresher sent, or while there is none, those of an idle one."""
-
-    def __init__(self) -> None:
-        self.families: list[Metric] = []
-        self._idle = RefreshMetrics().registry
-
-    def collect(self) -> Iterable[Metric]:
-        return self.families or self._idle.collect()
-
-
 def or_nan(value: float | None) -> float:
     return math.nan if value is None else value

@@ -19,7 +19,7 @@ def probed(
 ) -> AbstractContextManager[None]:
     """Serve the role's metrics and the probes, if there is a port for them."""
     release = version("trustream")
-    logger.info("trustream %s starts with the role %s, on %s.*", release, role, config.prefix)
+    logger.info("Starting trustream %s on the topics %s.*", release, config.prefix)
     if not config.metrics_port:
         return nullcontext()
     metrics = ProcessMetrics(role, release)
