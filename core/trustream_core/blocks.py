@@ -35,13 +35,13 @@ def blocks(columns: Columns) -> Iterator[tuple[NDArray[np.uint32], UInt32[Array,
 
 def in_blocks(
     loop: Callable[..., tuple[State, Array]], state: State, columns: Columns, *constants: int
-) -> tuple[State, NDArray[np.uint32]]:
-    """Run a kernel over events. Returns the state, and [answers, events] words."""
-    outputs = []
+) -> tuple[State, Callable[[], NDArray[np.uint32]]]:
+    """Start a kernel on events. Returns the state, and what waits for [answers, events] words."""
+    outputs, events = [], len(columns[0])
     for block, count in blocks(columns):
         state, output = loop(state, block, count, *map(word, constants))
         outputs.append(output)
-    return state, np.concatenate(outputs)[: len(columns[0])].T
+    return state, lambda: np.concatenate(outputs)[:events].T
 
 
 @functools.lru_cache(2 * BLOCK)

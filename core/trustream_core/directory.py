@@ -64,7 +64,8 @@ def resolve(
         live = slots.compress(slots[:, KEY_WORDS] != NOBODY, axis=0)
         directory = directory._replace(slots=table.build(MASK, live, rows - len(live) + room))
     events = kinds, src_keys, dst_keys
-    directory, (src, dst, refused) = in_blocks(_resolve, directory, events, max_users)
+    directory, answers = in_blocks(_resolve, directory, events, max_users)
+    src, dst, refused = answers()
     return directory, Found(src, dst, refused.astype(bool))
 
 

@@ -22,6 +22,8 @@ from trustream_core.kinds import Kind, Relation
 RELATION_BITS = len(Relation)
 RELATIONS = (1 << RELATION_BITS) - 1
 MASK = (0xFFFFFFFF ^ RELATIONS,) * 2
+PIECE = 1 << 14
+"""Entries whose temporary arrays stay in the cache."""
 
 SIGN = Relation.TRUST | Relation.DISTRUST
 CLEARS_AND_SETS = {
@@ -67,18 +69,19 @@ def build(rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int) ->
 
 def export(links: Links) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
     """[pairs, 2] rows, sorted, and the relations from each of the two to the other."""
-    entries = _standing(links)
-    # With the lower row, the higher one and then the relations in one number, no index is sorted.
-    low, high = entries.T
-    middle = high & np.uint32(MASK[1]) | low & RELATIONS
-    packed = (low >> RELATION_BITS).astype(np.uint64) << 32 | middle
-    packed = packed << RELATION_BITS | high & RELATIONS
+    rows = _standing(links)
+    relations, packed = np.empty(rows.shape, np.uint8), rows.view(np.uint64)[:, 0]
+    pieces = [slice(start, start + PIECE) for start in range(0, len(rows), PIECE)]
+    # Each entry becomes one number, of both rows and then both relations, and is sorted in place.
+    for piece in pieces:
+        low, high = rows[piece].T.astype(np.uint64, order="C")
+        pair = low >> RELATION_BITS << 32 | high & MASK[1]
+        packed[piece] = (pair | low & RELATIONS) << RELATION_BITS | high & RELATIONS
     packed.sort()
-    rows, relations = np.empty(entries.shape, np.uint32), np.empty(entries.shape, np.uint8)
-    rows[:, 0] = packed >> 32 + RELATION_BITS
-    rows[:, 1] = (packed >> RELATION_BITS).astype(np.uint32) >> RELATION_BITS
-    relations[:, 1] = packed.astype(np.uint8) & RELATIONS
-    relations[:, 0] = (packed >> RELATION_BITS).astype(np.uint8) & RELATIONS
+    for piece in pieces:
+        pair = packed[piece] >> RELATION_BITS
+        relations[piece, 0], relations[piece, 1] = pair & RELATIONS, packed[piece] & RELATIONS
+        rows[piece, 0], rows[piece, 1] = pair >> 32, pair.astype(np.uint32) >> RELATION_BITS
     return rows, relations
 
 
@@ -95,7 +98,8 @@ def apply(
         # Without the spare room, steady churn near the limit would rebuild for every batch.
         slots = table.build(MASK, entries, len(kinds) + len(entries) // 8)
         links = links._replace(slots=slots, used=on_cpu(np.uint32(len(entries))))
-    links, (forward, backward, refused) = in_blocks(_apply, links, (kinds, src, dst), max_pairs)
+    links, answers = in_blocks(_apply, links, (kinds, src, dst), max_pairs)
+    forward, backward, refused = answers()
     return links, Before(forward, backward, refused.astype(bool))
 
 
@@ -105,7 +109,7 @@ def copy(links: Links) -> Links:
 
 def _standing(links: Links) -> NDArray[np.uint32]:
     slots = np.asarray(links.slots)
-    return slots.compress((slots[:, 0] | slots[:, 1]) & RELATIONS, axis=0)
+    return slots.compress(slots.view(np.uint64)[:, 0] & (RELATIONS << 32 | RELATIONS), axis=0)
 
 
 @kernel()

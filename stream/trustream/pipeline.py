@@ -1,11 +1,15 @@
 """Stages that run side by side, and tell how far they are. JAX and polars release the GIL."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import ParamSpec
 
 Arguments = ParamSpec("Arguments")
+
+DEPTH = 3
+"""Calls that may be unfinished, so that a stage need not stop when the next one pauses."""
 
 Progress = Callable[[str, float | None], None]
 """Told what is being done, and which share of it is over."""
@@ -17,15 +21,18 @@ def quiet(doing: str, share: float | None) -> None:
 
 @contextmanager
 def behind(consume: Callable[Arguments, None]) -> Iterator[Callable[Arguments, None]]:
-    """A function that calls `consume` in another thread, once the call before it is done."""
-    working: list[Future[None]] = []
+    """A function that queues calls of `consume` for another thread, and waits if it is behind."""
+    queued: deque[Future[None]] = deque()
 
     def hand_over(*arguments: Arguments.args, **named: Arguments.kwargs) -> None:
-        if working:
-            working.pop().result()
-        working.append(pool.submit(consume, *arguments, **named))
+        if len(queued) >= DEPTH:
+            queued.popleft().result()
+        queued.append(pool.submit(consume, *arguments, **named))
 
-    with ThreadPoolExecutor(1) as pool:
+    pool = ThreadPoolExecutor(1)
+    try:
         yield hand_over
-        if working:
-            working.pop().result()
+        while queued:
+            queued.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,7 +1,7 @@
 """Take recorded logs through the engine, then refresh the profiles."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,13 +10,13 @@ from typing import Any, get_args
 import msgspec
 import polars as pl
 
+from trustream.engine.engine import Applied
 from trustream.errors import UsageError
 from trustream.model import Model, load
 from trustream.observe.review import Review
 from trustream.observe.summary import Summary
 from trustream.pipeline import Progress, behind, quiet
 from trustream.reading import Reading
-from trustream.records import DeadLetter
 from trustream.refresh import PROFILE_SCHEMA
 from trustream.report import Findings, write_report
 from trustream.settings import Preset, load_settings, with_flags
@@ -119,16 +119,16 @@ def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) 
     started, engine, review, summary = time.monotonic(), model.engine, Review(), Summary()
 
     def learn(chunk: Chunk, share: float | None) -> None:
-        predictions, refused = engine.apply(chunk.batch)
-        rejected = [*chunk.dead_letters, *logs.dead_letters(refused, chunk.batch)]
-        to_record(predictions, rejected)
-        summary.count(len(chunk.batch) - len(refused), chunk.skipped, rejected)
-        summary.predictions += len(predictions)
+        to_record(chunk, engine.start(chunk.batch))
         progress("Learning", share)
 
-    def record(predictions: pl.DataFrame, rejected: Sequence[DeadLetter]) -> None:
+    def record(chunk: Chunk, applied: Callable[[], Applied]) -> None:
+        predictions, refused = applied()
+        rejected = [*chunk.dead_letters, *logs.dead_letters(refused, chunk.batch)]
         outputs.add(predictions, rejected)
         review.update(predictions)
+        summary.count(len(chunk.batch) - len(refused), chunk.skipped, rejected)
+        summary.predictions += len(predictions)
 
     # Reading stays in this thread, where Ctrl-C can interrupt a wait for standard input.
     with behind(record) as to_record, behind(learn) as to_learn:

@@ -76,10 +76,18 @@ def add_users(learner: Learner, signs: Signs, first: int, seeds: NDArray[np.uint
     return Signs(records, signs.shared)
 
 
-def run(learner: Learner, signs: Signs, events: Events) -> tuple[Signs, Answers]:
-    """Answer each event with all earlier ones learned. Consumes `signs`."""
-    signs, (p_trust, threshold, *seen) = in_blocks(partial(_run, learner), signs, events)
-    return signs, Answers(p_trust.view(np.float32), threshold.view(np.float32), *seen)
+def run(learner: Learner, signs: Signs, events: Events) -> tuple[Signs, Callable[[], Answers]]:
+    """Start to answer each event with all earlier ones learned. Consumes `signs`.
+
+    The loop goes on in a thread of JAX's. Any thread may wait for the answers.
+    """
+    signs, words = in_blocks(partial(_run, learner), signs, events)
+
+    def answers() -> Answers:
+        p_trust, threshold, *seen = words()
+        return Answers(p_trust.view(np.float32), threshold.view(np.float32), *seen)
+
+    return signs, answers
 
 
 @kernel(static=1)

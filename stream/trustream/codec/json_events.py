@@ -1,6 +1,8 @@
 """Events as JSON records: one in each Kafka record or log line."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
+from types import NoneType
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,6 +18,8 @@ from trustream_core.kinds import Kind
 Event = TypeVar("Event")
 
 ENCODER = msgspec.json.Encoder()
+HANDFUL = 512
+"""Records decoded between two chances for other threads to take the GIL."""
 
 
 class _Head(msgspec.Struct, gc=False):
@@ -92,18 +96,21 @@ def decode_events(
 
 
 def parse(
-    decoder: msgspec.json.Decoder[Event], records: Iterable[bytes | str]
+    decoder: msgspec.json.Decoder[Event], records: Sequence[bytes | str]
 ) -> tuple[list[Event], dict[int, tuple[str, str]]]:
     """The records that decode, and the reason and detail for each index that does not."""
     events: list[Event] = []
     broken: dict[int, tuple[str, str]] = {}
-    decode, keep = decoder.decode, events.append
-    for record in records:
+    oversized = set()
+    if max(map(len, records), default=0) > MAX_RECORD_BYTES:
+        oversized = {at for at, record in enumerate(records) if len(record) > MAX_RECORD_BYTES}
+        records = [b"" if at in oversized else record for at, record in enumerate(records)]
+    # After an error the list keeps what came before it, and the map goes on with the next record.
+    decoded = map(decoder.decode, records)
+    while len(events) + len(broken) < len(records):
         try:
-            if len(record) <= MAX_RECORD_BYTES:
-                keep(decode(record))
-                continue
-            why = "too_large", f"the record is longer than {MAX_RECORD_BYTES} bytes"
+            events.extend(islice(decoded, HANDFUL))
+            continue
         except UnicodeError:
             why = "bad_encoding", "the record is not UTF-8"
         except msgspec.ValidationError as error:
@@ -113,7 +120,8 @@ def parse(
         except RecursionError:
             why = "too_large", "the record is nested too deeply"
         broken[len(events) + len(broken)] = why
-    return events, broken
+    too_large = "too_large", f"the record is longer than {MAX_RECORD_BYTES} bytes"
+    return events, broken | dict.fromkeys(oversized, too_large)
 
 
 def encode_events(batch: pl.DataFrame) -> list[bytes]:
@@ -137,8 +145,9 @@ def _places(places: Iterable[int]) -> pl.Series:
 
 
 def _ids(name: str, ids: list[Any]) -> pl.Series:
-    texts = [id if type(id) is str else str(id) if type(id) is int else None for id in ids]
-    return pl.Series(name, texts, pl.String)
+    if not {*map(type, ids)} <= {str, NoneType}:
+        ids = [id if type(id) is str else str(id) if type(id) is int else None for id in ids]
+    return pl.Series(name, ids, pl.String)
 
 
 def _attributes(users: list[UserEvent]) -> list[pl.Series]:

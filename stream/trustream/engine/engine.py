@@ -1,6 +1,6 @@
 """The engine: it takes a batch through users, links and the sign model, in that order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -77,25 +77,38 @@ class Engine:
 
     def apply(self, batch: pl.DataFrame) -> Applied:
         """Apply events in order, and answer each trust, distrust and query before learning it."""
-        predictions, refused = [], []
+        return self.start(batch)()
+
+    def start(self, batch: pl.DataFrame) -> Callable[[], Applied]:
+        """`apply`, but another thread may wait for the answers while this one goes on."""
+        parts = []
         while len(batch):
             room = ROUND - self.counts.events % ROUND
             part, batch = (batch, batch[:0]) if len(batch) <= room else (batch[:room], batch[room:])
-            applied = self._apply(part)
-            predictions.append(applied.predictions)
-            refused += applied.refused
+            outcome = self._step(Events.of(part), part)
+            parts.append((outcome, part, self.counts.predictions))
             self.counts.events += len(part)
-            self.counts.predictions += len(applied.predictions)
+            self.counts.predictions += len(outcome.answered)
             if self.counts.events % ROUND == 0 and self._needs_sweep():
                 self._sweep()
-        return Applied(pl.concat(predictions or [PREDICTIONS.to_frame()]), refused)
+
+        def finish() -> Applied:
+            predictions = [outcome.predictions(part, seq) for outcome, part, seq in parts]
+            faults = [
+                f for outcome, part, _ in parts for f in outcome.faults(part, self.settings.caps)
+            ]
+            return Applied(pl.concat(predictions or [PREDICTIONS.to_frame()]), sorted(faults))
+
+        return finish
 
     def score(self, src: Any, dst: Any, ts: Any = None) -> pl.DataFrame:
         """The answers to queries for these columns of ids, without `seq`. Changes nothing."""
         schema = {"src": pl.String, "dst": pl.String, "ts": pl.Float64, "id": pl.String}
         pairs = pl.DataFrame({"src": src, "dst": dst, "ts": ts, "id": None}, schema)
         queries = pairs.with_columns(kind=pl.lit(Kind.QUERY, pl.UInt8))
-        parts = [self._apply(part).predictions for part in queries.iter_slices(ROUND)]
+        parts = [
+            self._step(Events.of(part)).predictions(part, 0) for part in queries.iter_slices(ROUND)
+        ]
         return pl.concat(parts or [PREDICTIONS.to_frame()]).drop("seq")
 
     def ask(self, src: Sequence[str], dst: Sequence[str]) -> list[Trust]:
@@ -140,11 +153,12 @@ class Engine:
         """Everything that was learned, and nothing of forgotten users but a keyed hash."""
         ids = self._users.ids()
         kept = ids.is_not_null().to_numpy(writable=True)
-        position = np.cumsum(kept, dtype=np.uint32) - 1
         pairs, relations = links.export(self._links)
         if len(self._users) + 1 < len(kept):
             intact = kept[pairs].all(axis=1)
-            pairs, relations = pairs[intact], relations[intact]
+            pairs = np.cumsum(kept, dtype=np.uint32)[pairs[intact]]
+            relations = relations[intact]
+        pairs -= 1  # from rows to positions among the users
         users = ids.to_frame().with_row_index("row").filter(kept)
         users = users.join(self._attributes.latest(), "row", "left", maintain_order="left")
         kept[NOBODY] = True
@@ -157,7 +171,7 @@ class Engine:
                 "links": self.links,
                 "erasures": erasure_facts,
             },
-            arrays={"pairs": position[pairs], "relations": relations, **self._signs.export(kept)},
+            arrays={"pairs": pairs, "relations": relations, **self._signs.export(kept)},
             frames={"users": users.drop("row"), "erasures": erasures},
         )
 
@@ -173,16 +187,6 @@ class Engine:
 
     def __reduce__(self) -> tuple[type[Self], tuple[Settings, State]]:
         return type(self), (self.settings, self.export())
-
-    def _apply(self, batch: pl.DataFrame) -> Applied:
-        outcome, caps = self._step(Events.of(batch), batch), self.settings.caps
-        refused = [
-            Fault(place, f"too_many_{name}", f"caps.{name} is {getattr(caps, name)}")
-            for name, mask in outcome.refused.items()
-            if mask.any()
-            for place in batch["place"].filter(mask)
-        ]
-        return Applied(outcome.predictions(batch, self.counts.predictions), sorted(refused))
 
     def _step(self, events: Events, attributes: pl.DataFrame | None = None) -> Outcome:
         """An event that is barred or refused goes on as a query, which changes nothing."""

@@ -1,7 +1,7 @@
 """The sign model as the engine uses it: events in, answers out, and its state by name."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import jax
@@ -41,7 +41,7 @@ class Signs:
         rows: tuple[NDArray[np.uint32], NDArray[np.uint32]],
         signs: tuple[NDArray[np.int8], NDArray[np.int8]],
         times: NDArray[np.float64],
-    ) -> loop.Answers:
+    ) -> Callable[[], loop.Answers]:
         """Predict each event, then learn it as its entry in `kinds`.
 
         `signs` are what stood before it from its source to its target, and back.

@@ -19,6 +19,8 @@ import fsspec
 import numpy as np
 import polars as pl
 from fsspec.implementations.local import LocalFileSystem
+from numpy.lib import format as npy
+from numpy.typing import NDArray
 
 from trustream.engine.state import State
 from trustream.errors import TrustreamError, UsageError
@@ -146,15 +148,11 @@ class Shelf:
         checksums = {}
         parts: dict[str, Any] = {**state.arrays, **state.frames}
         for name, value in parts.items():
-            buffer = io.BytesIO()
-            if isinstance(value, pl.DataFrame):
-                file = f"{name}.parquet"
-                value.write_parquet(buffer, compression="lz4", statistics=False)
-            else:
-                file = f"{name}.npy"
-                np.save(buffer, value, allow_pickle=False)
-            checksums[file] = _checksum(buffer.getbuffer())
-            self._write(self._path(number, file), buffer.getbuffer())
+            is_frame = isinstance(value, pl.DataFrame)
+            file = f"{name}.parquet" if is_frame else f"{name}.npy"
+            pieces = _as_parquet(value) if is_frame else _as_npy(value)
+            checksums[file] = _checksum(*pieces)
+            self._write(self._path(number, file), *pieces)
         content = {"facts": state.facts, "files": checksums}
         manifest = {
             "format": FORMAT,
@@ -213,9 +211,10 @@ class Shelf:
         except Exception as error:  # each object store has errors of its own
             raise StoreError(f"cannot {doing} {self._root}: {error}") from error
 
-    def _write(self, path: str, data: bytes | memoryview) -> None:
+    def _write(self, path: str, *pieces: bytes | memoryview) -> None:
         with self._files.open(path, "wb") as file:
-            file.write(data)
+            for piece in pieces:
+                file.write(piece)
         self._sync(path)
 
     def _sync(self, path: str) -> None:
@@ -232,5 +231,21 @@ def _json(content: dict[str, Any]) -> bytes:
     return json.dumps(content, indent=1).encode()
 
 
-def _checksum(data: bytes | memoryview) -> str:
-    return hashlib.sha256(data).hexdigest()
+def _checksum(*pieces: bytes | memoryview) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def _as_parquet(frame: pl.DataFrame) -> list[memoryview]:
+    buffer = io.BytesIO()
+    frame.write_parquet(buffer, compression="lz4", statistics=False)
+    return [buffer.getbuffer()]
+
+
+def _as_npy(array: NDArray[Any]) -> list[memoryview]:
+    """What `np.save` writes, without a copy of the array."""
+    array, header = np.asarray(array, order="C"), io.BytesIO()
+    npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(array))
+    return [header.getbuffer(), array.reshape(-1).view(np.uint8).data]
