@@ -24,6 +24,7 @@ BATCH = pl.Schema(
         **ATTRIBUTES,
     }
 )
+NULLS = {name: pl.Series(name, [None], dtype) for name, dtype in BATCH.items()}
 
 SIGN = pl.Enum(["trust", "distrust"])
 
@@ -68,7 +69,5 @@ def as_batch(columns: pl.DataFrame) -> pl.DataFrame:
 
 def with_nulls(columns: pl.DataFrame) -> pl.DataFrame:
     """These columns, and nulls for the others that a batch has."""
-    present = columns.columns
-    return columns.with_columns(
-        pl.lit(None, dtype).alias(name) for name, dtype in BATCH.items() if name not in present
-    )
+    missing = NULLS.keys() - columns.columns
+    return columns.hstack([NULLS[name].new_from_index(0, len(columns)) for name in sorted(missing)])
