@@ -17,8 +17,21 @@ from trustream.cli.options import ReadingOptions, with_groups
 from trustream.errors import TrustreamError
 
 BENCHMARKS = (
+    "replay",
+    "kernel",
     "service",
+    "latency",
     "lookups",
+    "takeover",
+    "refresh",
+    "interfaces.commands",
+    "interfaces.formats",
+    "interfaces.shapes",
+    "interfaces.python",
+    "interfaces.analysis",
+    "interfaces.kafka",
+    "growth",
+    "state",
 )
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)

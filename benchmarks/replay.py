@@ -1,143 +1,70 @@
-"""Time `trustream replay` beside Vowpal Wabbit and River, as whole processes, in turns.
-
-    uv run --group benchmark benchmarks/replay.py [--log YOUR_LOG]
+"""`trustream replay --no-profiles` beside Vowpal Wabbit and River, as whole processes.
 
 Each reads the same links, predicts each one before learning it, and writes the predictions.
-trustream also validates the events, scores itself and saves its state.
+trustream also validates the events, scores itself, writes its report and saves its state.
+
+Vowpal Wabbit reads its own text format, whose making is not timed, and writes one number a line.
+Its cache file speeds up only later passes, so it has none. `-b 24` keeps the collisions among a
+million users few. It is run from its wheel, which parses in a second thread and offers no
+`--onethread`. Neither peer is tuned for accuracy.
 """
 
-import argparse
-import os
-import subprocess
 import sys
-import time
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from statistics import median
-from tempfile import TemporaryDirectory
 
 import polars as pl
-from sklearn.metrics import roc_auc_score
 
-from trustream.cli.display import print_table
-from trustream.demo import Community
-from trustream.storage.logs import Logs
-from trustream_core.kinds import Kind
+from benchmarks import peers
+from benchmarks.harness.clocks import TRUSTREAM, time_command, with_rate
+from benchmarks.harness.inputs import ANSWER, Links, auc
+from benchmarks.harness.tables import Figures, print_table, with_ratios
+from benchmarks.harness.trial import Trial
 
-BASELINE = "vw --lrq uv16"
-RIVER = """
-import msgspec
-from river import optim, reco
-
-class Link(msgspec.Struct):
-    type: str
-    src: str
-    dst: str
-
-step = optim.SGD(0.1)
-model = reco.BiasedMF(n_factors=8, bias_optimizer=step, latent_optimizer=step, seed=0)
-with open("links.jsonl", "rb") as log, open("peer.txt", "w") as out:
-    for link in map(msgspec.json.Decoder(Link).decode, log):
-        out.write(f"{model.predict_one(link.src, link.dst)}\\n")
-        model.learn_one(link.src, link.dst, float(link.type == "trust"))
-"""
+LINKS = 5_000_000
+WABBIT = sys.executable, "-m", "vowpalwabbit", "--quiet", "-b", "24"
+LOGISTIC = "--loss_function", "logistic", "--link", "logistic"
 
 
-def contestants() -> dict[str, list[str]]:
-    ours = [
-        sys.executable,
-        "-m",
-        "trustream",
-        "replay",
-        "links.jsonl",
-        "--out",
-        "out",
-        "--no-profiles",
-    ]
-    wabbit = [sys.executable, "-m", "vowpalwabbit", "-d", "links.vw", "-p", "peer.txt", "--quiet"]
-    wabbit += ["--loss_function", "logistic", "--link", "logistic", "-b", "24"]
-    return {
+def run(trial: Trial) -> None:
+    links = trial.links(LINKS)
+    contestants = {
         "trustream": ours,
-        "trustream --preset paper": [*ours, "--preset", "paper"],
-        BASELINE: [*wabbit, "--lrq", "uv16"],
-        "vw, linear": wabbit,
-        "River BiasedMF": [sys.executable, "-c", RIVER],
+        "trustream --preset paper": partial(ours, options=["--preset=paper"]),
+        "Vowpal Wabbit --lrq uv16": partial(wabbit, options=["--lrq", "uv16"]),
+        "Vowpal Wabbit, linear": wabbit,
+        "River BiasedMF": river,
     }
 
+    def measure(name: str) -> Figures:
+        with trial.folder() as folder:
+            cost, answers = contestants[name](links, folder)
+            return with_rate(links.count, cost) | {"AUC": auc(answers)}
 
-def recorded(log: Path) -> pl.DataFrame:
-    events = pl.concat(chunk.batch for chunk in Logs([log]))
-    links = events.filter(pl.col("kind") <= Kind.DISTRUST)
-    return links.select(
-        "src", "dst", "ts", type=pl.Series(["trust", "distrust"]).gather(links["kind"])
+    rows = trial.in_turns({name: partial(measure, name) for name in contestants})
+    print_table(f"Replay of {links.count:,} links", with_ratios(rows))
+
+
+def ours(links: Links, folder: Path, options: Sequence[str] = ()) -> tuple[Figures, pl.DataFrame]:
+    cost = time_command(
+        *TRUSTREAM, "replay", links.path, "--out", folder, "--no-profiles", *options
     )
+    return cost, pl.read_ndjson(folder / "predictions.jsonl", schema=ANSWER)
 
 
-def write_inputs(links: pl.DataFrame, folder: Path) -> None:
-    links.write_ndjson(folder / "links.jsonl")
+def wabbit(links: Links, folder: Path, options: Sequence[str] = ()) -> tuple[Figures, pl.DataFrame]:
+    log, out = folder / "links.vw", folder / "predictions.txt"
     label = pl.when(pl.col("type") == "trust").then(1).otherwise(-1)
     src, dst = (pl.col(end).str.replace_all(r"[\s|:]", "_") for end in ("src", "dst"))
-    lines = links.select(pl.format("{} |u {} |v {}", label, src, dst))
-    lines.write_csv(folder / "links.vw", include_header=False, quote_style="never")
+    lines = links.scan().select(pl.format("{} |u {} |v {}", label, src, dst))
+    lines.sink_csv(log, include_header=False, quote_style="never")
+    cost = time_command(*WABBIT, *LOGISTIC, *options, "-d", log, "-p", out)
+    p_trust = pl.read_csv(out, has_header=False, schema={"p_trust": pl.Float64})
+    return cost, links.scan().select(actual="type").collect().hstack(p_trust)
 
 
-def measure(command: list[str], folder: Path) -> tuple[float, float]:
-    """Seconds, and the peak memory in MB."""
-    # A child's peak starts at its parent's, so a small process stands between the two.
-    report = "import resource; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    go = "import subprocess, sys; subprocess.check_output(sys.argv[1:])"
-    start = time.perf_counter()
-    peak = subprocess.check_output(
-        [sys.executable, "-S", "-c", f"{go}; {report}", *command], cwd=folder
-    )
-    return time.perf_counter() - start, int(peak) / 1024
-
-
-def predicted(name: str, folder: Path) -> pl.Series:
-    if name.startswith("trustream"):
-        return pl.read_ndjson(
-            folder / "out/predictions.jsonl", schema={"p_trust": pl.Float32}
-        ).to_series()
-    return pl.read_csv(folder / "peer.txt", has_header=False, schema={"p": pl.Float64}).to_series()
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--log", type=Path, help="in place of a generated one")
-    parser.add_argument("--links", type=int, default=5_000_000)
-    parser.add_argument("--users", type=int, default=1_000_000)
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    links = recorded(options.log) if options.log else Community(options.users).links(options.links)
-
-    runs: dict[str, list[tuple[float, float]]] = {name: [] for name in contestants()}
-    aucs = {}
-    with TemporaryDirectory() as temporary:
-        write_inputs(links, folder := Path(temporary))
-        for _ in range(options.rounds):
-            for name, command in contestants().items():
-                runs[name].append(measure(command, folder))
-                if name not in aucs:
-                    aucs[name] = float(
-                        roc_auc_score(links["type"] == "trust", predicted(name, folder))
-                    )
-
-    seconds = {name: median(run[0] for run in each) for name, each in runs.items()}
-    print(f"{len(links):,} links, {os.cpu_count()} cores, medians of {options.rounds}")
-    print_table(
-        (
-            (
-                name,
-                took,
-                round(len(links) / took),
-                seconds[BASELINE] / took,
-                round(max(run[1] for run in runs[name])),
-                aucs[name],
-            )
-            for name, took in seconds.items()
-        ),
-        ["", "seconds", "links/s", f"times {BASELINE}", "peak MB", "AUC"],
-    )
-
-
-if __name__ == "__main__":
-    main()
+def river(links: Links, folder: Path) -> tuple[Figures, pl.DataFrame]:
+    out = folder / "predictions.jsonl"
+    cost = time_command(*peers.command("biased_mf.py"), links.path, out)
+    return cost, pl.read_ndjson(out, schema=ANSWER)

@@ -15,12 +15,11 @@ import polars as pl
 
 from benchmarks import peers
 from benchmarks.harness import broker
-from benchmarks.harness.clocks import Daemon, running
-from benchmarks.harness.inputs import auc
+from benchmarks.harness.clocks import running
+from benchmarks.harness.inputs import ANSWER, auc
 from benchmarks.harness.tables import Figures, print_table, with_ratios
 from benchmarks.harness.trial import Trial
 from tests.service.rig.deployment import Deployment
-from tests.service.rig.waiting import wait_until
 
 EVENTS = 2_000_000
 LIMIT = 60
@@ -43,7 +42,7 @@ def run(trial: Trial) -> None:
             command = _command(SCRIPTS[name], service)
             launched = time.time()
             with running(command, service.folder) as daemon:
-                finished = _await_end(service, daemon, links.count)
+                finished = broker.await_backlog(service, daemon, LIMIT)
                 cost = daemon.cost()
             stamps, values = _committed(service)
         if len(values) > links.count or (finished and len(values) < links.count):
@@ -55,8 +54,7 @@ def run(trial: Trial) -> None:
             **cost,
         }
         if name != BARE:
-            schema = {"actual": pl.String, "p_trust": pl.Float64}
-            figures["AUC"] = auc(pl.read_ndjson(b"\n".join(values), schema=schema))
+            figures["AUC"] = auc(pl.read_ndjson(b"\n".join(values), schema=ANSWER))
         return figures
 
     with broker.started(trial, "log.message.timestamp.type=LogAppendTime") as kafka:
@@ -72,27 +70,10 @@ def _command(script: str | None, service: Deployment) -> list[str]:
     return [*peers.command(script), *where]
 
 
-def _await_end(service: Deployment, daemon: Daemon, backlog: int) -> bool:
-    """Whether all input was committed in time."""
-
-    def lag() -> int:
-        time.sleep(0.25)  # asking takes the broker's time
-        daemon.check()
-        return service.lag()
-
-    wait_until(lambda: lag() < backlog, "the first commit")
-    deadline = time.monotonic() + LIMIT
-    while lag():
-        if time.monotonic() > deadline:
-            return False
-    service.settle()
-    return True
-
-
 def _committed(service: Deployment) -> tuple[list[int], list[bytes]]:
     """When the broker appended each prediction, in milliseconds, and its value."""
-    stamps, values = [], []
-    with closing(broker.reader(service, **{"enable.partition.eof": True})) as reader:
+    stamps, values, start = [], [], service.admin.starts([service.cluster.predictions])
+    with closing(broker.reader(service, start, with_ends=True)) as reader:
         unread = {place.partition for place in reader.assignment()}
         while unread:
             for record in reader.consume(10_000, 0.1):

@@ -1,24 +1,33 @@
 """How long predictions pause when the leader is killed, and when it hands over.
 
-    uv run python -m benchmarks.takeover
-
-The service has its default settings, and the broker its default limits. Prints one JSON object.
+The service has its default settings, and the broker its default limits.
 """
 
-import argparse
-import json
 import signal
-import tempfile
 import time
-from pathlib import Path
-from statistics import median
+from functools import partial
 
-from tests.service.rig.broker import Broker
+from benchmarks.harness import broker
+from benchmarks.harness.tables import Figures, print_table
+from benchmarks.harness.trial import Trial
 from tests.service.rig.deployment import Deployment
 from tests.service.rig.waiting import wait_until
 
+USERS, EVENTS = 100_000, 300_000
 
-def pause_after(service: Deployment, stop: signal.Signals, users: int) -> float:
+
+def run(trial: Trial) -> None:
+    users, stops = trial.sized(USERS), (signal.SIGKILL, signal.SIGTERM)
+    with broker.started(trial) as kafka, broker.deployed(trial, kafka) as service:
+        service.start(module="trustream")
+        service.send_links(trial.sized(EVENTS), users)
+        service.settle()
+        rows = trial.in_turns({s.name: partial(pause_after, service, s, users) for s in stops})
+        audited = len(service.audit().predictions)
+    print_table(f"A warm standby takes over; all {audited:,} predictions were as a replay's", rows)
+
+
+def pause_after(service: Deployment, stop: signal.Signals, users: int) -> Figures:
     """Seconds from the signal until a standby has committed predictions for later events."""
     leader = service.leader()
     standby = service.start(module="trustream").ready()
@@ -32,31 +41,4 @@ def pause_after(service: Deployment, stop: signal.Signals, users: int) -> float:
     standby.wait_for("event_latency_seconds_count")
     seconds = time.monotonic() - started
     leader.exit_status()
-    return round(seconds, 2)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--users", type=int, default=100_000)
-    parser.add_argument("--events", type=int, default=300_000, help="learned beforehand")
-    options = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Broker(Path(folder, "kafka")) as broker,
-        Deployment(broker.address, Path(folder)) as service,
-    ):
-        service.options = []
-        service.start(module="trustream")
-        service.send_links(options.events, options.users)
-        service.settle()
-        results = {}
-        for stop in (signal.SIGKILL, signal.SIGTERM):
-            pauses = [pause_after(service, stop, options.users) for _ in range(options.rounds)]
-            results[stop.name] = {"median_seconds": median(pauses), "seconds": pauses}
-        audited = len(service.audit().predictions)
-    print(json.dumps(results | {"predictions_audited": audited}))
-
-
-if __name__ == "__main__":
-    main()
+    return {"seconds": seconds}

@@ -1,19 +1,22 @@
 """What a call, a command or a running service costs in time and memory. Needs Linux."""
 
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from benchmarks.harness.tables import Figures
 
 TRUSTREAM = sys.executable, "-m", "trustream"
+Result = TypeVar("Result")
 
 # A child's peak memory starts at its parent's, so this small process stands between the two.
 GO_BETWEEN = """
@@ -41,6 +44,12 @@ def self_timed(*command: Any) -> Figures:
     return json.loads(output) | {"peak MB": cost["peak MB"]}
 
 
+def in_new_process(work: Callable[..., Result], *arguments: Any) -> Result:
+    """So that nothing is compiled or allocated beforehand."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
 def with_rate(events: int, cost: Figures) -> Figures:
     return {"events/s": events / cost["seconds"], **cost}
 
@@ -57,14 +66,14 @@ class Daemon:
 
     def cost(self) -> Figures:
         """So far, summed over its processes."""
-        ticks = kilobytes = 0
+        ticks = peak = 0
         for folder in Path("/proc").glob("[0-9]*"):
             with suppress(OSError, KeyError):  # it ended meanwhile
                 if os.getsid(int(folder.name)) == self._process.pid:
                     fields = (folder / "stat").read_text().rpartition(")")[2].split()
                     ticks += sum(map(int, fields[11:15]))  # its own, and its ended children's
-                    kilobytes += memory_kilobytes("VmHWM", folder.name)
-        return {"CPU seconds": ticks / os.sysconf("SC_CLK_TCK"), "peak MB": _megabytes(kilobytes)}
+                    peak += memory_bytes("VmHWM", folder.name)
+        return {"CPU seconds": ticks / os.sysconf("SC_CLK_TCK"), "peak MB": peak / 1e6}
 
 
 @contextmanager
@@ -82,9 +91,9 @@ def running(command: Sequence[Any], folder: Path) -> Iterator[Daemon]:
         process.wait()
 
 
-def memory_kilobytes(field: str, process: str = "self") -> int:
+def memory_bytes(field: str, process: str = "self") -> int:
     lines = Path("/proc", process, "status").read_text().splitlines()
-    return int(dict(line.split(":", 1) for line in lines)[field].split()[0])
+    return 1024 * int(dict(line.split(":", 1) for line in lines)[field].split()[0])
 
 
 def _run(command: Sequence[Any]) -> tuple[Figures, str]:
@@ -93,8 +102,4 @@ def _run(command: Sequence[Any]) -> tuple[Figures, str]:
     if done.returncode:
         raise RuntimeError(f"{words[4:]} failed:\n{done.stderr}")
     seconds, cpu, kilobytes, output = json.loads(done.stdout)
-    return {"seconds": seconds, "CPU seconds": cpu, "peak MB": _megabytes(kilobytes)}, output
-
-
-def _megabytes(kilobytes: int) -> int:
-    return round(kilobytes * 1024 / 1e6)
+    return {"seconds": seconds, "CPU seconds": cpu, "peak MB": kilobytes * 1024 / 1e6}, output

@@ -14,6 +14,7 @@ from trustream.storage.logs import Logs
 from trustream_core.kinds import Kind
 
 LINK = pl.Schema({"type": pl.String, "src": pl.String, "dst": pl.String, "ts": pl.Float64})
+ANSWER = pl.Schema({"actual": pl.String, "p_trust": pl.Float64})
 LINKS_A_USER = 5
 CHUNK = 1_000_000
 

@@ -31,7 +31,7 @@ def train(graph: dict[str, np.ndarray], layout: str, epochs: int) -> dict[str, f
     )
     labelled = given.nonzero().flatten()
     fitted, watched = labelled[len(labelled) // 10 :], labelled[: len(labelled) // 10]
-    edges = to_undirected(pairs.T.long())
+    edges = to_undirected(pairs.T)
     if layout == "csr":
         edges = to_torch_csr_tensor(edges, size=(len(vectors), len(vectors)))
     model = GCN(vectors.shape[1], HIDDEN, 2, int(labels.max()) + 1, cached=True).to(DEVICE)

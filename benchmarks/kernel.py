@@ -1,0 +1,39 @@
+"""The compiled loop of `--preset paper` alone, beside the same model in numba."""
+
+import numpy as np
+import polars as pl
+
+from benchmarks.harness.clocks import time_call, with_rate
+from benchmarks.harness.tables import Figures, print_table, with_ratios
+from benchmarks.harness.trial import Trial
+from trustream_core.signs import loop, paper
+from trustream_core.signs.config import SignConfig
+
+LINKS = 5_000_000
+
+
+def run(trial: Trial) -> None:
+    links = trial.links(LINKS).scan().collect()
+    src, dst = np.split(pl.concat([links["src"], links["dst"]]).rank("dense").to_numpy(), 2)
+    users = int(max(src.max(), dst.max()))
+    sign = np.where(links["type"] == "trust", 1, -1).astype(np.int8)
+    events = loop.Events(src, dst, sign, np.zeros_like(sign), np.zeros_like(src))
+    learner, rank = loop.Learner(paper, SignConfig()), SignConfig().rank
+    seeds = np.arange(1, users + 1, dtype=np.uint32)
+    signs = loop.add_users(learner, loop.build(*loop.prior(learner)), 1, seeds)
+    factors = np.full((users + 1, 2, rank), paper.START_NORM / rank**0.5, np.float32)
+
+    def learn() -> None:
+        nonlocal signs
+        signs, _ = loop.run(learner, signs, events)
+
+    def ours() -> Figures:
+        return with_rate(len(links), time_call(learn))
+
+    def numba() -> Figures:
+        from benchmarks.peers import numba_kernel  # only the benchmark group has numba
+
+        return with_rate(len(links), time_call(numba_kernel.learn, factors, src, dst, sign))
+
+    rows = trial.in_turns({"trustream": ours, "numba": numba}, warm_up=True)
+    print_table(f"The paper's kernel: {len(links):,} links, {users:,} users", with_ratios(rows))
