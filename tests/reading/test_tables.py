@@ -15,6 +15,8 @@ from xopen import xopen
 
 from trustream.errors import TrustreamError, UsageError
 from trustream.reading import Reading
+from trustream.refresh.unmatched import warn_of_associations, warn_once
+from trustream.refresh.word2vec import mean_word_vectors
 from trustream.storage import ordering, text
 from trustream.storage.associations import read_associations
 from trustream.storage.logs import Logs
@@ -71,6 +73,8 @@ VARIANTS = {
     "extra columns": "source,note,target,sign,time,type\n"
     + each_row('{0},"a, b\nc",{1},{2},{3},review'),
     "title": "Ratings, from 2023 to date\nExported by Ann\n\nfrom,to,sign,time\n" + CLEAN,
+    "padded title": "Ratings,,,\n,,,\n" + CLEAN,
+    "delimiter line": "sep=,\n" + CLEAN,
     "comments": "# links from raters to ratees\n% konect\n"
     + each_row("{0} {1} {2} {3}\n# a note\n"),
     "commented header": "# ToNodeId\tFromNodeId\tSign\tTime\n" + each_row("{1}\t{0}\t{2}\t{3}"),
@@ -232,6 +236,54 @@ def test_day_and_month_are_never_guessed(saved):
     assert Read(path, time_format="%d/%m/%Y").events == [(Kind.DISTRUST, "a", "b", february)]
 
 
+@pytest.mark.parametrize(
+    ("written", "pattern", "hour"),
+    [
+        ("45322.5", "spreadsheet", 12),
+        ("20240131", "%Y%m%d", 0),
+        ("20240131120000", "%Y%m%d%H%M%S", 12),
+    ],
+)
+def test_dates_that_are_numbers_do_not_pass_for_epoch_times(written, pattern, hour, saved):
+    path = saved(f"a,b,-1,{written}\n")
+    with pytest.raises(UsageError, match=f"--time-format {pattern},"):
+        Read(path)
+    moment = datetime(2024, 1, 31, hour, tzinfo=UTC).timestamp()
+    assert Read(path, time_format=pattern).batch["ts"].to_list() == [moment]
+    assert Read(path, time_format="epoch").batch["ts"].item() != moment
+    assert len(Read(saved(f"a,b,-1,{written}\na,c,1,1\n")).events) == 2, "a counter passes by"
+
+
+@pytest.mark.parametrize("id", ["7188.0", "1.23457E+17"])
+def test_ids_that_were_saved_as_floats_are_reported(id, saved):
+    read = Read(saved(f"src,dst,sign\n7,{id},1\n8,{id},-1\n"))
+    assert read.batch["dst"][0] == id
+    assert "floating-point" in read.doubts[0]
+
+
+def test_a_resumed_scale_holds_unless_the_ratings_do_not_fit_it(saved):
+    def kinds(ratings, **options):
+        log = saved("".join(f"a,b,{rating}\n" for rating in ratings))
+        logs = Logs([log], Reading(**options), earlier_scale=(4, 2))
+        return logs.whole()["kind"].to_list(), len(logs.doubts)
+
+    assert kinds([2, 3, 9]) == ([Kind.DISTRUST, Kind.TRUST], 1)
+    assert kinds([1, -1], trust_min=1, distrust_max=-1) == ([Kind.TRUST, Kind.DISTRUST], 0)
+    assert kinds([1], edge_type="follow") == ([Kind.FOLLOW], 0)
+    assert kinds(["trust"]) == ([Kind.TRUST], 0)
+    for ratings in ([1, 1], [5, -5]):
+        with pytest.raises(UsageError, match="learned with --trust-min 4 --distrust-max 2"):
+            kinds(ratings)
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"), [(b"PK\x03\x04", "as CSV"), ('{\n  "type": "trust"\n}', "jq -c")]
+)
+def test_other_formats_are_named(content, advice, saved):
+    with pytest.raises(UsageError, match=advice):
+        Read(saved(content))
+
+
 def test_a_wide_scale_with_no_distrust_is_reported(saved):
     [doubt] = Read(saved("a,b,1\nb,c,10\n")).doubts
     assert "--trust-min" in doubt
@@ -311,6 +363,24 @@ def test_users_and_truth_files(content, saved):
 )
 def test_association_files(content, saved):
     assert read_associations(saved(content)) == [["Health", "Rap & Soul"], ["A", "B", "C"]]
+
+
+def test_a_label_may_hold_another_delimiter_than_its_file(saved):
+    assert read_associations(saved("a;b,c\nd,e\n")) == [["a;b", "c"], ["d", "e"]]
+
+
+def test_files_that_match_nothing_are_reported(saved, caplog):
+    warn_once.cache_clear()
+    words, path = pl.Series([["trail"], ["jazz"]]), saved("\ufeffjazz 1 0\nopera 0 1\n")
+    assert mean_word_vectors(words, path).tolist() == [[0, 0], [1, 0]]
+    warn_of_associations([["Jazz", "Soul"]], ["Jazz", "Soul"])
+    assert not caplog.messages
+    mean_word_vectors(words[:1], path)
+    warn_of_associations([["jazz", "Soul"]], ["Jazz", "Soul"])
+    assert [message.split()[0] for message in caplog.messages] == [
+        "profiles.word2vec",
+        "--associations",
+    ]
 
 
 ids = st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1, max_size=8).filter(

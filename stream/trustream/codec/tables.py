@@ -80,11 +80,7 @@ class TableDecoder:
 
         checks = self._checks(written)
         if columns["time"].dtype == pl.String and columns["ts"].is_nan().any():
-            detail = (
-                "{time!r:.80} does not say which is the day and which the month:"
-                f" say so, as in {self._option('time_format', '%d/%m/%Y')}"
-            )
-            checks += (Check(pl.col("ts").is_nan() & DAY_AND_MONTH, "bad_time", detail),)
+            checks += self._time_checks()
         return check(events, faults, checks)._replace(skipped=rows - len(events))
 
     def doubts(self) -> list[str]:
@@ -131,6 +127,22 @@ class TableDecoder:
 
     def _checks(self, written: Columns) -> tuple[Check, ...]:
         return (BAD_SIGN,) if "sign" in written else ()
+
+    def _time_checks(self) -> tuple[Check, ...]:
+        """They name the option that would make a date readable."""
+        is_unread = pl.col("ts").is_nan() & pl.col("kind").is_not_null()
+        if pattern := self._reading.time_format:
+            given = self._option("time_format", pattern).replace("{", "{{").replace("}", "}}")
+            return (Check(is_unread, "bad_time", f"{{time!r:.80}} does not fit {given}"),)
+        advice = f"Give its form, as in {self._option('time_format', '%d/%m/%Y')}"
+        doubts = {
+            "does not say which is the day and which the month": is_unread & DAY_AND_MONTH,
+            "is neither an epoch time nor ISO 8601": is_unread,
+        }
+        return tuple(
+            Check(fails, "bad_time", f"{{time!r:.80}} {doubt}. {advice}")
+            for doubt, fails in doubts.items()
+        )
 
     def _read(self, column: pl.Series) -> pl.Series:
         try:

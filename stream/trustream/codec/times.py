@@ -17,6 +17,10 @@ SERIAL_OF_2100 = 73051
 DIGITS = {"%Y%m%d": 1, "%Y%m%d%H%M%S": 1000}
 """Dates that are numbers too, and by what they have been divided if read as epoch times."""
 
+PLAIN_ISO = r"(?-u)^(19|20)\d\d-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?Z?$"
+MANY = 500
+"""From this many dates on, polars is quicker than Python."""
+
 
 def to_seconds(times: pl.Series, pattern: str | None = None) -> pl.Series:
     """Null stays null, and what cannot be read becomes NaN. `pattern` is for `strptime`.
@@ -38,6 +42,8 @@ def to_seconds(times: pl.Series, pattern: str | None = None) -> pl.Series:
     seconds = text.clear(len(text)).cast(pl.Float64) if pattern else from_numbers(to_number(text))
     if seconds.null_count() == text.null_count():
         return seconds
+    if not pattern and len(text) >= MANY:
+        seconds = seconds.fill_null(_plain_iso(text))
     at = (seconds.is_null() & text.is_not_null()).arg_true()
     dates = text.gather(at).str.strip_chars().to_list()
     return seconds.scatter(at, pl.Series(_parsed(dates, pattern), dtype=pl.Float64))
@@ -84,6 +90,14 @@ def _from_serials(days: pl.Series) -> pl.Series:
     # A serial's ten decimals are good for a millisecond. Past the year 9999 it is none.
     seconds = ((days - SERIAL_OF_1970) * 86400).round(3)
     return seconds.set((days >= 2958466).fill_null(False), float("nan"))
+
+
+def _plain_iso(text: pl.Series) -> pl.Series:
+    """The commonest forms, with the very result of `_parse`. Null for any other."""
+    plain = pl.first().str.strip_suffix("Z").str.replace("T", " ", literal=True)
+    times = plain.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", strict=False, cache=False, time_unit="us")
+    checked = pl.when(pl.first().str.contains(PLAIN_ISO)).then(times)
+    return to_seconds(text.to_frame().select(checked).to_series())
 
 
 def _parsed(dates: list[str], pattern: str | None) -> list[float | None]:

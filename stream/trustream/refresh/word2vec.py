@@ -1,5 +1,6 @@
 """Text as the mean of its words' pre-trained vectors."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -11,6 +12,7 @@ from xopen import xopen
 
 from trustream.errors import UsageError
 from trustream.refresh.text import UNSPACED, incidence, pieces
+from trustream.refresh.unmatched import warn_once
 from trustream_core.profiles.matrices import unit_rows
 
 
@@ -24,6 +26,8 @@ def mean_word_vectors(words: pl.Series, path: Path) -> np.ndarray:
         for word, phrase in zip(vocabulary, unspaced, strict=True)
     ]
     known, table = read_word2vec(path, set(chain.from_iterable(parts)))
+    if len(vocabulary) and not known:
+        warn_once(f"profiles.word2vec has no effect: {path} has none of the users' words.")
     inside = incidence(
         pl.Series(parts, dtype=pl.List(pl.String)), pl.Series(known, dtype=pl.String)
     )
@@ -39,7 +43,7 @@ def read_word2vec(path: Path, wanted: set[str]) -> tuple[list[str], np.ndarray]:
             if has_header:
                 file.readline()
             for spelling, numbers in _binary(file, width) if binary else _text(file):
-                word = spelling.decode(errors="replace").lower()
+                word = spelling.removeprefix(BOM_UTF8).decode(errors="replace").lower()
                 if word in wanted and word not in found:
                     found[word] = _vector(numbers, width, binary)
     except (OSError, EOFError, ValueError) as error:
@@ -50,7 +54,8 @@ def read_word2vec(path: Path, wanted: set[str]) -> tuple[list[str], np.ndarray]:
 def _layout(path: Path) -> tuple[int, bool, bool]:
     """The width of a vector, whether a header gives it, and whether the numbers are binary."""
     with xopen(path, "rb", threads=0) as file:
-        first, second = file.readline(1 << 20).split(), file.readline(1 << 20).split()
+        first = file.readline(1 << 20).removeprefix(BOM_UTF8).split()
+        second = file.readline(1 << 20).split()
     if len(first) == 2 and all(field.isdigit() for field in first):
         width = int(first[1])
         return width, True, len(second) != width + 1 or not _are_numbers(second[1:])

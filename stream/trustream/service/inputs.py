@@ -13,7 +13,7 @@ from trustream.codec.mapping import RecordDecoder
 from trustream.codec.results import dead_letter
 from trustream.errors import TrustreamError, UsageError
 from trustream.kafka.admin import Admin, Layout
-from trustream.kafka.cluster import Cluster, Offsets
+from trustream.kafka.cluster import Offsets
 from trustream.kafka.journal import Cursor
 from trustream.kafka.reader import Polled
 from trustream.settings import Settings
@@ -57,11 +57,7 @@ def dead_letters(polled: Polled, faults: list[Fault]) -> list[bytes]:
 
 def check_sources(settings: Settings) -> None:
     """Refuse now what would otherwise show with a source's first record."""
-    cluster = Cluster.of(settings)
-    outputs = cluster.predictions, cluster.profiles, cluster.dead_letters, cluster.journal
     for source in settings.sources:
-        if source.topic in outputs:
-            raise UsageError(f"the source {source.topic} is one of this service's own outputs")
         if source.topic and source.rating and source.rating.trust_min is None:
             # A file is refused at its end if no rating was negative. A topic has no end.
             raise UsageError(
@@ -73,22 +69,34 @@ def check_sources(settings: Settings) -> None:
 
 
 def resume(admin: Admin, cursor: Cursor, layout: Layout, skip_lost: bool) -> Cursor:
-    """The cursor with which an epoch opens."""
-    return cursor.next(topic_ids=layout.ids, inputs=resume_at(admin, cursor, layout, skip_lost))
+    """The cursor with which an epoch opens. A new source is read from its start.
+
+    One that has left the settings keeps its place. Otherwise a standby with older settings, as in
+    a rolling deployment, would have it read twice.
+    """
+    places = cursor.paused | {t: (cursor.topic_ids[t], at) for t, at in cursor.inputs.items()}
+    offsets = _offsets(admin, places, layout, skip_lost)
+    paused = {topic: place for topic, place in places.items() if topic not in offsets}
+    for topic in paused.keys() & cursor.inputs.keys():
+        logger.warning("%s is no longer among the [[sources]], and will not be read.", topic)
+    return cursor.next(topic_ids=layout.ids, inputs=offsets, paused=paused)
 
 
-def resume_at(admin: Admin, cursor: Cursor, layout: Layout, skip_lost: bool) -> Offsets:
-    """The cursor's offsets, with any new partitions, if all that follows them is still there."""
+def _offsets(
+    admin: Admin, places: dict[str, tuple[str, list[int]]], layout: Layout, skip_lost: bool
+) -> Offsets:
+    """Where each input goes on, with any new partitions, if all that follows is still there."""
     topics = admin.cluster.inputs
     starts, ends = admin.starts(topics), admin.ends(topics, committed=False)
     offsets, losses = {}, []
     for topic in topics:
-        if cursor.topic_ids.get(topic) != layout.ids[topic]:
+        topic_id, reached = places.get(topic, (None, []))
+        if topic_id != layout.ids[topic]:
             offsets[topic] = starts[topic]
-            if topic in cursor.inputs:
+            if topic_id:
                 losses.append(f"{topic} was deleted and created again")
             continue
-        wanted = cursor.inputs[topic] + [0] * (len(starts[topic]) - len(cursor.inputs[topic]))
+        wanted = reached + [0] * (len(starts[topic]) - len(reached))
         offsets[topic] = []
         for partition, place in enumerate(zip(wanted, starts[topic], ends[topic], strict=False)):
             offset, start, end = place

@@ -5,8 +5,10 @@ from contextlib import closing
 
 from trustream.codec.preview import Outcome, outcomes
 from trustream.errors import TrustreamError, UsageError
+from trustream.kafka.access import require
 from trustream.kafka.admin import Admin, distance
 from trustream.kafka.cluster import DEADLINE, Cluster, Offsets
+from trustream.kafka.errors import Acl
 from trustream.kafka.reader import Reader
 from trustream.service import inputs
 from trustream.settings import Settings
@@ -28,6 +30,8 @@ def of_topics(
             raise UsageError(f"the source {source} has no topic: give a log to preview")
         topics = [topic]
     admin, found, doubts = Admin(cluster), [], []
+    group = Acl("group", cluster.input_group, "Describe")
+    require(admin, [*(Acl("topic", topic, "Read") for topic in topics), group])
     for topic in topics:
         starts, ends = admin.starts([topic]), admin.ends([topic])
         for partition, (start, end) in enumerate(zip(starts[topic], ends[topic], strict=False)):

@@ -9,10 +9,11 @@ import polars as pl
 from xopen import xopen
 
 from trustream.codec.json_events import encode_events
+from trustream.errors import TrustreamError
 from trustream.kafka.access import access_of, require
 from trustream.kafka.admin import Admin
 from trustream.kafka.cluster import Cluster
-from trustream.kafka.journal import Claim, JournalReader, Step
+from trustream.kafka.journal import Claim, Entry, JournalReader, Step
 from trustream.kafka.sending import Records, deliver
 from trustream.kafka.topics import ensure_topics
 from trustream.service.pulse import Pulse
@@ -40,6 +41,12 @@ def record(settings: Settings, out: Path, follow: bool) -> int:
                 file.write(b"".join(event + b"\n" for event in encode_events(batch)))
                 count += len(batch)
         partial.replace(out)
+    except TrustreamError as error:
+        if not (follow and count):
+            raise
+        # What has been followed may have left the journal since.
+        kept = partial.replace(out.with_name(f"incomplete-{out.name}"))
+        raise TrustreamError(f"{error}. The {count:,} events so far are in {kept}") from None
     finally:
         with suppress(OSError):
             partial.unlink()
@@ -47,21 +54,27 @@ def record(settings: Settings, out: Path, follow: bool) -> int:
 
 
 def _applied(admin: Admin, follow: bool) -> Iterator[pl.DataFrame]:
-    topic, pulse, first = admin.cluster.journal, Pulse(), True
+    entries = (entry for entry in _entries(admin, follow) if not isinstance(entry, Claim))
+    for number, entry in enumerate(entries):
+        if number == 0 and entry.cursor.sequence > 1:
+            logger.warning(
+                "The log lacks the earliest events, which have left the journal."
+                " service.keep_journal says how long they stay."
+            )
+        if isinstance(entry, Step):
+            yield entry.batch()
+
+
+def _entries(admin: Admin, follow: bool) -> Iterator[Entry]:
+    """All that is committed by now, or with `follow` by the time of the signal to stop."""
+    topic, pulse = admin.cluster.journal, Pulse()
     if follow:
         pulse.stop_on_signals()
-    start, end = admin.starts([topic])[topic][0], admin.ends([topic])[topic][0]
-    with closing(JournalReader(admin.cluster, start)) as journal:
-        while not pulse.stopping and (follow or journal.offset < end):
-            entries = [entry for entry, _ in journal.read() if not isinstance(entry, Claim)]
-            if not entries and not follow:
+    with closing(JournalReader(admin.cluster, admin.starts([topic])[topic][0])) as journal:
+        while follow and not pulse.stopping:
+            yield from (entry for entry, _ in journal.read())
+        end = admin.ends([topic])[topic][0]
+        while journal.offset < end:
+            if not (entries := journal.read()):
                 admin.layout([topic])  # a reader would wait for a dead broker for ever
-            for entry in entries:
-                if first and entry.cursor.sequence > 1:
-                    logger.warning(
-                        "The log lacks the earliest events, which have left the journal."
-                        " service.keep_journal says how long they stay."
-                    )
-                first = False
-                if isinstance(entry, Step):
-                    yield entry.batch()
+            yield from (entry for entry, _ in entries)

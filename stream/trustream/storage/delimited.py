@@ -49,29 +49,27 @@ def read_rows(runs: Iterable[Lines], layout: Layout) -> Iterator[Rows]:
 def _plain_rows(run: Lines, layout: Layout) -> Rows | None:
     """The run as polars reads it, many times as fast, if each line is simply a full row."""
     data, delimiter, width = run.data, layout.delimiter, layout.width
-    if not data or any(mark in data for mark in (b'"', b"\0")) or data.startswith(BOM_UTF8):
+    unusual = (b"\0", b"\t", b'"') if delimiter == " " else (b"\0",)
+    if not data or any(mark in data for mark in unusual) or data.startswith(BOM_UTF8):
         return None
     octets = np.frombuffer(data, np.uint8)
     ends = np.flatnonzero(octets == ord("\n"))
     starts = np.append(0, ends[:-1] + 1)
     # Polars refuses a row with too many cells, so with this count none has too few.
     if (
-        np.count_nonzero(octets == ord(delimiter)) != len(ends) * (width - 1)
+        _count_delimiters(data, ends, ord(delimiter)) != len(ends) * (width - 1)
         or (ends - starts).max() >= csv.field_size_limit()
         or np.isin(octets[starts], UNUSUAL_STARTS).any()
-        or (delimiter == " " and b"\t" in data)
     ):
         return None
     try:
         schema = {str(at): pl.String for at in range(width)}
-        cells = pl.read_csv(
-            data, has_header=False, separator=delimiter, quote_char=None, schema=schema
-        )
+        cells = pl.read_csv(data, has_header=False, separator=delimiter, schema=schema)
     except (pl.exceptions.PolarsError, OSError):
         return None
     if len(cells) != len(ends) or (delimiter == " " and any(c.has_nulls() for c in cells)):
         return None
-    if layout.header and (cells["0"] == layout.header[0]).any():
+    if cells["0"].is_in(["", *(layout.header or [])[:1]]).any():  # an empty row, or a header again
         return None
     table = pl.DataFrame({field: cells.to_series(at) for field, at in layout.columns.items()})
     places = pl.Series("place", np.arange(run.first, run.first + len(ends), dtype=np.uint64))
@@ -80,6 +78,18 @@ def _plain_rows(run: Lines, layout: Layout) -> Rows | None:
         [],
         lambda place: data[starts[place - run.first] : ends[place - run.first]],
     )
+
+
+def _count_delimiters(data: bytes, ends: np.ndarray, delimiter: int) -> int | None:
+    """Those between cells. None if a quote does anything but enclose a whole cell on one line."""
+    octets = np.frombuffer(data, np.uint8)
+    if b'"' not in data:
+        return int(np.count_nonzero(octets == delimiter))
+    quotes = np.flatnonzero(octets == ord('"'))
+    beside = octets[np.append(quotes[::2] - 1, quotes[1::2] + 1)]
+    if not np.isin(beside, [delimiter, ord("\n")]).all() or (quotes.searchsorted(ends) % 2).any():
+        return None
+    return int(np.count_nonzero(quotes.searchsorted(np.flatnonzero(octets == delimiter)) % 2 == 0))
 
 
 def _records(

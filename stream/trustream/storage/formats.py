@@ -22,11 +22,13 @@ from trustream.storage import delimited, frames, layout
 from trustream.storage.delimited import Rows
 from trustream.storage.dialect import COMMENT_MARKS
 from trustream.storage.matching import Guide
-from trustream.storage.text import Lines, Opened, read_lines
+from trustream.storage.text import RUN_BYTES, Lines, Opened, read_lines
 
 PARQUET_MARK = b"PAR1"
 HEAD_LINES = 10_000
-"""The format, the header and the source are told from at most this many."""
+"""The header may lie this far down."""
+SAMPLE_RECORDS = 1000
+"""The source of a log is told from this many."""
 
 
 class Piece(NamedTuple):
@@ -51,7 +53,7 @@ def open_file(file: Opened, guide: Guide) -> Iterator[Log]:
         return
     # Parquet is read from its end, which a pipe or an archive does not offer.
     with NamedTemporaryFile(prefix="trustream-") as copy:
-        shutil.copyfileobj(file.content, copy)
+        shutil.copyfileobj(file.content, copy, RUN_BYTES)
         copy.flush()
         try:
             yield open_frame(pl.scan_parquet(Path(copy.name), glob=False), guide)
@@ -87,7 +89,8 @@ def _open_text(runs: Iterator[Lines], guide: Guide) -> Log:
     start = list(islice(runs, 2))
     runs = chain(start, runs)
     head = Lines(1, b"".join(run.data for run in start)).head(HEAD_LINES).texts()
-    filled = [line.lstrip() for line in head if line.strip() and not line.startswith(COMMENT_MARKS)]
+    records = (line.lstrip() for line in head if not line.startswith(COMMENT_MARKS))
+    filled = list(islice(filter(None, records), SAMPLE_RECORDS))
     is_json = _is_json(filled[: layout.SAMPLE_ROWS])
     source = _source_of_text(head, filled, guide, is_json=is_json) if guide.may_be_mapped else None
 
@@ -101,7 +104,8 @@ def _open_text(runs: Iterator[Lines], guide: Guide) -> Log:
         table = layout.of_source(head, source)
     else:
         table = layout.of_users(head) if guide.of_users else layout.of_links(head, guide.reading)
-    return _table(delimited.read_rows(runs, table), table.columns, guide, source)
+    log = _table(delimited.read_rows(runs, table), table.columns, guide, source)
+    return log._replace(doubts=lambda: layout.spoiled_ids(filled, table) + log.doubts())
 
 
 def _is_json(sample: list[str]) -> bool:
@@ -121,7 +125,7 @@ def _is_json(sample: list[str]) -> bool:
 def _source_of_text(
     head: list[str], filled: list[str], guide: Guide, *, is_json: bool
 ) -> Source | None:
-    sample = [line.encode(errors="surrogateescape") for line in filled[:1000]]
+    sample = [line.encode(errors="surrogateescape") for line in filled]
     places = range(len(sample))
 
     def fits(source: Source) -> bool:

@@ -1,7 +1,9 @@
 """The delimiter, the header and the columns of a text table, from its first lines."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 import polars as pl
@@ -16,6 +18,8 @@ from trustream.settings.mapping import Source
 from trustream.storage.dialect import COMMENT_MARKS, DELIMITERS, find_delimiter, split_line
 
 SAMPLE_ROWS = 50
+FLOAT_ID = re.compile(r"\d+\.0|\d[.,]\d+E\+\d\d")
+"""What pandas makes of integers once one is missing, and a spreadsheet of long ones."""
 
 
 class Layout(NamedTuple):
@@ -40,7 +44,14 @@ class Sample:
         self.width = max(
             widths := Counter(map(len, rows.values())), key=widths.__getitem__, default=0
         )
-        self.rows = {at: row for at, row in rows.items() if len(row) == self.width}
+        # A spreadsheet pads a title to the width of its table, and may say what its delimiter is.
+        titles = (
+            [] if has_text else list(takewhile(lambda at: _is_title(rows[at], self.width), rows))
+        )
+        self.first_row = titles[-1] + 1 if 0 < len(titles) < len(rows) else 0
+        self.rows = {
+            at: row for at, row in rows.items() if len(row) == self.width and at >= self.first_row
+        }
 
     def under_header(self, name: Callable[[list[str]], Columns]) -> Layout | None:
         """The layout, if a line above the data names enough columns. It may be in a comment."""
@@ -72,7 +83,9 @@ def of_links(lines: list[str], reading: Reading) -> Layout:
         has_header = _has_value(second) and not _has_value(first)
         if not positions and (has_header or reading.columns):
             raise columns.unknown_header(first, reading)
-        layout = Layout(sample.delimiter, _unnamed(sample, reading), sample.width)
+        layout = Layout(
+            sample.delimiter, _unnamed(sample, reading), sample.width, None, sample.first_row
+        )
         layout = layout._replace(header=first, first_row=at + 1) if has_header else layout
     if positions and max(positions.values()) >= layout.width:
         raise UsageError(f"--columns {reading.columns} names more than the {layout.width} here")
@@ -102,6 +115,24 @@ def of_source(lines: list[str], source: Source) -> Layout:
 
 def has_our_header(lines: list[str]) -> bool:
     return bool(Sample(lines, 2).under_header(lambda h: {"src": 0} if columns.are_ours(h) else {}))
+
+
+def spoiled_ids(lines: list[str], layout: Layout) -> list[str]:
+    """Doubts about ids that were saved as floating-point numbers."""
+    rows = [split_line(line, layout.delimiter) for line in lines[:SAMPLE_ROWS]]
+    for field in sorted(layout.columns.keys() & {"src", "dst", "user"}):
+        ids = [row[at].strip() for row in rows if (at := layout.columns[field]) < len(row)]
+        if 2 * len(floats := list(filter(FLOAT_ID.fullmatch, ids))) >= len(ids) > 0:
+            return [
+                f"ids such as {floats[0]} were saved as floating-point numbers. They are read as"
+                " written, so 7.0 is not the user 7. Save them as text or as integers."
+            ]
+    return []
+
+
+def _is_title(row: list[str], width: int) -> bool:
+    is_padded = len(row) == width > 2 and not any(row[1:])
+    return is_padded or (bool(row) and row[0].startswith("sep="))
 
 
 def _if_complete(found: Columns) -> Columns:

@@ -6,9 +6,10 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
+from trustream.codec.batch import as_batch
+
 RUN_BYTES = 1 << 26
-PIECE_ROWS = 1 << 14
-ORDER = ("key", "place")
+PIECE_ROWS = 1 << 15
 
 
 class Sorter:
@@ -21,8 +22,11 @@ class Sorter:
         self._folder: TemporaryDirectory[str] | None = None
 
     def add(self, batch: pl.DataFrame) -> None:
-        self._batches.append(batch)
-        self._bytes += batch.estimated_size()
+        if batch.is_empty():
+            return
+        used = pl.DataFrame([column for column in batch if column.null_count() < len(column)])
+        self._batches.append(used)
+        self._bytes += used.estimated_size()
         if self._bytes > RUN_BYTES:
             self._folder = self._folder or TemporaryDirectory(prefix="trustream-")
             self._runs.append([])
@@ -34,24 +38,34 @@ class Sorter:
     def sorted(self) -> Iterator[pl.DataFrame]:
         """Everything that was added, without the key."""
         runs: list[Iterator[pl.DataFrame]] = [map(pl.read_parquet, run) for run in self._runs]
-        heads = {run: next(run, None) for run in [*runs, self._sorted_run()]}
-        while live := {run: head for run, head in heads.items() if head is not None}:
-            # No piece still on disk can hold anything before the earliest end of those in hand.
-            key, place = min(head.select(ORDER).row(-1) for head in live.values())
-            is_ready = (pl.col("key") < key) | (pl.col("key") == key) & (pl.col("place") <= place)
-            ready = []
-            for run, head in live.items():
-                ready.append(head.filter(is_ready))
-                heads[run] = (
-                    head[len(ready[-1]) :] if len(ready[-1]) < len(head) else next(run, None)
-                )
-            yield pl.concat(ready).sort(ORDER).drop("key")
+        yield from map(as_batch, _merged([*runs, self._sorted_run()]))
         if self._folder:
             self._folder.cleanup()
 
     def _sorted_run(self) -> Iterator[pl.DataFrame]:
         batches, self._batches, self._bytes = self._batches, [], 0
-        return pl.concat(batches).sort(ORDER).iter_slices(PIECE_ROWS) if batches else iter(())
+        return _in_order(batches).iter_slices(PIECE_ROWS) if batches else iter(())
+
+
+def _merged(runs: list[Iterator[pl.DataFrame]]) -> Iterator[pl.DataFrame]:
+    """Of equal keys, those of an earlier run come first."""
+    heads = {at: head for at, run in enumerate(runs) if (head := next(run, None)) is not None}
+    while heads:
+        # No piece still on disk can hold anything before the earliest end of those in hand.
+        end, ending = min((head["key"][-1], at) for at, head in heads.items())
+        ready = []
+        for at, head in heads.items():
+            keys = head["key"].to_numpy()
+            if count := int(keys.searchsorted(end, "right" if at <= ending else "left")):
+                ready.append(head[:count])
+                heads[at] = head[count:] if count < len(head) else next(runs[at], head[:0])
+        heads = {at: head for at, head in heads.items() if len(head)}
+        yield _in_order(ready)
+
+
+def _in_order(parts: list[pl.DataFrame]) -> pl.DataFrame:
+    events = pl.concat(parts, how="diagonal")
+    return events if events["key"].is_sorted() else events.sort("key", maintain_order=True)
 
 
 def held_back(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -2,15 +2,13 @@
 
 import codecs
 import io
-import lzma
 import sys
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, cast
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from xopen import xopen
@@ -61,6 +59,22 @@ class Lines(NamedTuple):
         return Lines(self.first + len(passed), rest)
 
 
+class _Unpacked(io.RawIOBase):
+    """A file's content, with OSError in place of each decompressor's own errors."""
+
+    def __init__(self, stored: BinaryIO) -> None:
+        self._content: Any = xopen(stored, "rb", threads=0)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self._content.readinto(buffer)
+        except Exception as error:
+            raise OSError(str(error)) from error
+
+
 @contextmanager
 def opened(path: str | Path) -> Iterator[Opened]:
     """Open a file, or standard input for `-`. Errors within the block are given its name."""
@@ -72,11 +86,10 @@ def opened(path: str | Path) -> Iterator[Opened]:
         except OSError as error:
             raise UsageError(f"cannot open {name}: {error.strerror}") from None
         try:
-            content = xopen(stored, "rb", threads=0)
-            yield Opened(stored, io.BufferedReader(cast(io.RawIOBase, content)))
+            yield Opened(stored, io.BufferedReader(_Unpacked(stored)))
         except UsageError as error:
             raise UsageError(f"{name}: {error}") from None
-        except (EOFError, OSError, UnicodeError, zlib.error, lzma.LZMAError) as error:
+        except (OSError, UnicodeError) as error:
             raise TrustreamError(f"{name} is cut short or damaged: {error}") from None
 
 
