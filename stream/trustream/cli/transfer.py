@@ -57,10 +57,17 @@ def record(
     settings: SettingsOptions,
     follow: Annotated[bool, typer.Option("--follow", help="Go on until Ctrl-C.")] = False,
 ) -> None:
-    """Write the journal's events to a log, in the order in which they were applied."""
+    """Write the journal's events to a log, in the order in which they were applied.
+
+    Example: trustream record --out events.jsonl.gz --bootstrap-servers 127.0.0.1:9092
+    """
+    from trustream.cli.display import progress_bar
     from trustream.service import transfer
 
-    print(f"{transfer.record(kafka.load(settings), out, follow):,} events are in {out}")
+    with progress_bar() as progress:
+        progress("Recording", None)
+        count = transfer.record(kafka.load(settings), out, follow)
+    print(f"{count:,} events are in {out}")
 
 
 COMMANDS = [publish, record]

@@ -173,10 +173,6 @@ class Logs:
         return f"{self._names[number]}:{line}"
 
 
-def read_logs(sources: Sequence[Any], reading: Reading | None = None) -> Logs:
-    return Logs(sources, reading or Reading())
-
-
 def _is_path(log: Any) -> bool:
     return isinstance(log, str | os.PathLike)
 
