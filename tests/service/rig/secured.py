@@ -36,7 +36,7 @@ def certificate(name):
 
 
 @contextmanager
-def secured_broker(folder):
+def secured_broker(folder, *more):
     public, private = certificate("broker")
     (folder / "ca.pem").write_bytes(public)
     (folder / "keystore.pem").write_bytes(private + public)
@@ -51,7 +51,7 @@ def secured_broker(folder):
         "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config="
         "org.apache.kafka.common.security.scram.ScramLoginModule required;",
     ]
-    with Broker(folder, *properties, sasl_ssl_port=port) as broker:
+    with Broker(folder, *properties, *more, sasl_ssl_port=port) as broker:
         yield Operator(broker.address, f"127.0.0.1:{port}", folder)
 
 

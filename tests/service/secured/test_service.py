@@ -3,8 +3,10 @@
 import json
 import re
 import secrets
+import socketserver
 import subprocess
 import sys
+import threading
 from contextlib import closing
 from functools import partial
 
@@ -14,11 +16,12 @@ from typer.testing import CliRunner
 from tests.service.rig import events
 from tests.service.rig.broker import ROOT
 from tests.service.rig.deployment import BRISK, Deployment
-from tests.service.rig.secured import certificate
+from tests.service.rig.secured import certificate, secured_broker
 from tests.service.rig.waiting import PATIENCE, wait_until
 from trustream.cli import app
 from trustream.errors import TrustreamError
-from trustream.kafka import access
+from trustream.integrations.client import Client
+from trustream.kafka import access, handshake
 from trustream.kafka.access import access_of
 from trustream.kafka.admin import Admin
 from trustream.kafka.cluster import Cluster
@@ -164,6 +167,36 @@ slow = pytest.mark.slow
 def test_a_wrong_protocol_is_named(site, port, changes, says):
     file = site.operator.account().file(bootstrap_servers=getattr(site.operator, port), **changes)
     assert says in refusal(lambda: start_up(site, file))
+
+
+def test_a_proxy_in_front_of_a_dead_broker_is_waited_for(monkeypatch):
+    monkeypatch.setattr(handshake, "DEADLINE", 0)
+    with socketserver.TCPServer(("127.0.0.1", 0), socketserver.BaseRequestHandler) as hangs_up:
+        threading.Thread(target=hangs_up.serve_forever, daemon=True).start()
+        with pytest.raises(BrokerError, match="does not answer"):
+            handshake.reach(Cluster(f"127.0.0.1:{hangs_up.server_address[1]}", "t"))
+        hangs_up.shutdown()
+
+
+@slow
+def test_a_client_certificate_is_asked_for_and_used(java, tmp_path):
+    for name, pem in zip(("client.pem", "client.key"), certificate("client"), strict=True):
+        (tmp_path / name).write_bytes(pem)
+    required = [
+        "listener.name.sasl_ssl.ssl.client.auth=required",
+        "ssl.truststore.type=PEM",
+        f"ssl.truststore.location={tmp_path / 'client.pem'}",
+    ]
+    with secured_broker(tmp_path, *required) as operator:
+        site = Site(operator, tmp_path)
+        account = operator.account(site.acls("run"))
+        assert "wants a client certificate" in refusal(lambda: start_up(site, account.file()))
+        file = account.file(
+            ssl_certificate_location=tmp_path / "client.pem",
+            ssl_key_location=tmp_path / "client.key",
+        )
+        start_up(site, file)
+        assert Client(prefix=site.cluster.prefix, kafka_config=file).profile_table() == {}
 
 
 def test_missing_acls_are_all_named_before_they_are_needed(site):
