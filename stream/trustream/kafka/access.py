@@ -116,7 +116,8 @@ def _outcome(answer: Future[Any]) -> Any:
 
 def _denies(outcome: Any, operation: str) -> bool:
     if isinstance(outcome, KafkaError):
-        return outcome.code() in DENIALS
+        # Any other operation would have let us describe it. Of this one we cannot tell.
+        return outcome.code() in DENIALS and operation != "DescribeConfigs"
     allowed = outcome.authorized_operations  # some brokers do not say
     names = {each.name.replace("_", "") for each in allowed or ()}
     return bool(names) and not names & {operation.upper(), "ALL"}

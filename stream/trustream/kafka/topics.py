@@ -12,7 +12,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 
 from trustream.errors import TrustreamError
-from trustream.kafka.access import Use, access_of, check_access, no_topic, require
+from trustream.kafka.access import Use, access_of, check_access, no_topic
 from trustream.kafka.admin import Admin
 from trustream.kafka.cluster import DEADLINE, MAX_MESSAGE_BYTES, Cluster
 from trustream.kafka.errors import DENIALS, Acl, BrokerError, translated
@@ -68,10 +68,6 @@ def ensure_topics(admin: Admin, partitions: int, use: Use = "run") -> list[str]:
         if count and Acl("topic", name, "DescribeConfigs") in acls:
             _check(admin, ours[name], count)
     return created
-
-
-def require_journal(admin: Admin) -> None:
-    require(admin, [Acl("topic", admin.cluster.journal, "Describe")])
 
 
 def _create(admin: Admin, topic: Topic) -> bool:

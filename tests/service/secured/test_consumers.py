@@ -1,5 +1,6 @@
 """The kafka-python client and the Faust app, on the secured broker."""
 
+import asyncio
 import json
 import os
 import secrets
@@ -18,6 +19,7 @@ from tests.service.rig.broker import ROOT, free_port, listens
 from tests.service.rig.waiting import PATIENCE, wait_until
 from trustream.errors import TrustreamError, UsageError
 from trustream.integrations.client import Client, LinkEvent, UserEvent
+from trustream.integrations.faust import App
 from trustream.kafka.access import access_of
 from trustream.kafka.admin import Admin, distance
 from trustream.kafka.cluster import Cluster
@@ -108,7 +110,15 @@ def test_events_land_where_publish_would_put_them_or_not_at_all(outputs):
     with outputs.client() as client:
         with pytest.raises(UsageError, match="needs src and dst"):
             client.send(LinkEvent("trust", "lost", "bob"), {"type": "trust", "src": "ann"})
-        client.send(*(LinkEvent("trust", user, "x") for user in users), UserEvent("forget", 7))
+        client.send(*(LinkEvent("trust", user, "x") for user in users))
+
+    async def send_from_faust():
+        app = App("sender", prefix=cluster.prefix, kafka_config=outputs.account.file())
+        await app.send_event(UserEvent("forget", 7))
+        await app.producer.flush()
+        await app.producer.stop()
+
+    asyncio.run(send_from_faust())
     ours = outputs.admin.ends([cluster.events])[cluster.events]
     keys = [*map(str, users), "7"]
     deliver(cluster, [Records(cluster.events, keys, [b"{}"] * len(keys))])

@@ -67,7 +67,7 @@ class Site(Deployment):
         return [(kind, name, each) for kind, name, allowed in rows for each in allowed.split(", ")]
 
     def login(self, use):
-        return f"--kafka-config={self.operator.account(self.acls(use) + self.acls('run')).file()}"
+        return f"--kafka-config={self.operator.account(self.acls(use)).file()}"
 
     def _printed(self, use):
         tables = command("topics", "--print", f"--for={use}", self.config).split("\n\n")
@@ -239,16 +239,18 @@ def test_kafka_itself_needs_each_listed_acl(operator, tmp_path, monkeypatch):
     work(listed)
     for kind, name, operation in listed:
         others = set(listed) - {(kind, name, operation)}
-        named = f"{operation} on {kind} {name}." if kind != "transactional-id" else kind
+        named = f"lacks {operation} on {kind} {name}. "
         assert named in refusal(partial(work, others))
         with monkeypatch.context() as unchecked:
             unchecked.setattr(access, "_denies", lambda *_: False)
-            assert "lacks" in refusal(partial(work, {*others, (kind, name, "Describe")}))
+            with pytest.raises(TrustreamError):
+                work({*others, (kind, name, "Describe")})
 
 
 def test_a_missing_transactional_id_is_named(site):
     cluster = Cluster.at(None, site.cluster.prefix, site.operator.account().file())
-    assert "lacks Write on" in refusal(lambda: Outbox(cluster, "learner", []))
+    message = refusal(lambda: Outbox(cluster, "learner", []))
+    assert f"lacks Write on transactional-id {cluster.prefix}.learner" in message
 
 
 def test_a_missing_source_is_an_error_and_is_never_created(site):
