@@ -143,7 +143,7 @@ def test_a_large_body_is_refused_before_it_is_sent(client):
         ("GET /v1/suggestions?user=a&limit=101", "limit: Expected `int` <= 100"),
         ("GET /v1/profile?user=eve", "404 no_profile"),
         ("GET /v1/profile?user=forgotten", "404 no_profile"),
-        ("GET /v2/trust", "404 not_found"),
+        ("GET /schema", "404 not_found"),
         ("DELETE /v1/trust", "405 bad_method"),
     ],
 )

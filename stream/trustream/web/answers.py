@@ -23,7 +23,8 @@ class Pair(Struct, gc=False):
     dst: str | int
 
 
-PairList = Annotated[list[Pair | tuple[str | int, str | int]], Meta(max_length=MAX_PAIRS)]
+TwoIds = Annotated[list[str | int], Meta(min_length=2, max_length=2)]
+PairList = Annotated[list[Pair | TwoIds], Meta(max_length=MAX_PAIRS)]
 
 
 class Pairs(Struct):

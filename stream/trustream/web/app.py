@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from litestar import Litestar, Request, Response, get, post
 from litestar.exceptions import HTTPException, ValidationException
 from litestar.openapi import OpenAPIConfig, ResponseSpec
-from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
+from litestar.handlers import HTTPRouteHandler
 from litestar.params import JSONBody, QueryParameter
 
 from trustream.codec.checks import MAX_ID_BYTES
@@ -74,34 +74,37 @@ def application(lookups: Lookups, needs_token: bool) -> Litestar:
             work = suggester.submit(lookups.suggestions, user_id(user), limit)
             return await asyncio.wrap_future(work)
 
-    @get("/readyz", include_in_schema=False)
+    @get("/readyz")
     async def ready() -> str:
         if trouble := lookups.why_unready():
             raise RefusalError(503, "not_ready", trouble)
         return "ok\n"
 
-    @get("/openapi.json", include_in_schema=False)
-    async def description() -> dict[str, Any]:
-        return app.openapi_schema.to_schema()
+    routes = [trust, trust_many, profile, suggestions]
+    spec = _openapi(routes, needs_token)
 
-    bearer = Components(security_schemes={"token": SecurityScheme("http", scheme="bearer")})
-    app = Litestar(
-        [trust, trust_many, profile, suggestions, ready, description],
+    @get("/openapi.json")
+    async def description() -> dict[str, Any]:
+        return spec
+
+    return Litestar(
+        [*routes, ready, description],
         exception_handlers={Exception: _problem_response},
         request_max_body_size=MAX_BODY_BYTES,
         logging_config=None,
-        debug=False,
-        openapi_config=OpenAPIConfig(
-            "trustream",
-            version("trustream"),
-            use_handler_docstrings=True,
-            render_plugins=[JsonRenderPlugin()],  # its pages would load scripts from elsewhere
-            components=bearer,
-            security=[{"token": []}] if needs_token else None,
-        ),
+        openapi_config=None,  # its pages load scripts from elsewhere
     )
-    app.openapi_schema.to_schema()  # now, and not while look-ups wait
-    return app
+
+
+def _openapi(routes: list[HTTPRouteHandler], needs_token: bool) -> dict[str, Any]:
+    config = OpenAPIConfig(
+        "trustream",
+        version("trustream"),
+        use_handler_docstrings=True,
+        components=Components(security_schemes={"token": SecurityScheme("http", scheme="bearer")}),
+        security=[{"token": []}] if needs_token else None,
+    )
+    return Litestar(routes, logging_config=None, openapi_config=config).openapi_schema.to_schema()
 
 
 def _problem_response(_: Request[Any, Any, Any], error: Exception) -> Response[Problem]:
