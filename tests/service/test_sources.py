@@ -48,7 +48,9 @@ def settings_of(service, config=None):
 def settle(service, *topics):
     """Wait for the learner to commit the ends of these topics."""
     admin = Admin(replace(service.cluster, sources=topics))
-    wait_until(lambda: not distance(admin.input_offsets(), admin.ends(admin.cluster.inputs)), "the input")
+    wait_until(
+        lambda: not distance(admin.input_offsets(), admin.ends(admin.cluster.inputs)), "the input"
+    )
     service.settle()
     return sorted(
         (json.loads(value) for _, value in service.read(service.cluster.predictions)),

@@ -1,5 +1,6 @@
 """Two engines that take turns, and an index that is rebuilt beside them."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from tests.support import about, batch, contents, engine, events, link
 from trustream.engine.engine import Engine
 from trustream.web import indexer
 from trustream.web.lookups import Lookups
+from trustream.web.pooling import Pool
 
 
 class Follower:
@@ -63,7 +65,7 @@ def test_both_engines_stay_what_one_would_be(showings):
         for step in steps:
             single.apply(batch(step))
         assert contents(follower.engine.export()) == contents(single.export())
-        answers = follower.lookups.trust_many([("ann", "bob"), ("7", "ann")])
+        answers = follower.lookups.trust([("ann", "bob"), ("7", "ann")])
         assert answers.results == single.ask(["ann", "7"], ["bob", "ann"])
         assert answers.next_seq == single.counts.predictions
 
@@ -80,8 +82,23 @@ def test_a_look_up_waits_neither_for_a_batch_nor_for_a_new_model(method):
     ):
         threads.submit(follower.lookups.show, follower.engine, applied, 0)
         assert entered.wait(60)
-        assert threads.submit(follower.lookups.trust, "ann", "bob").result(60).p_trust
-    assert follower.lookups.trust("ann", "bob").standing == "trust"
+        assert threads.submit(follower.lookups.trust, [("ann", "bob")]).result(60).results
+    assert follower.lookups.trust([("ann", "bob")]).results[0].standing == "trust"
+
+
+def test_pairs_that_arrive_together_share_a_call_and_each_gets_its_own_answer():
+    lookups, users = Follower().lookups, list(map(str, range(1200)))
+
+    async def ask_at_once(pool):
+        return [
+            *await asyncio.gather(*(pool.trust("me", u) for u in users)),
+            await pool.trust("me", "last"),
+        ]
+
+    with patch.object(lookups, "trust", wraps=lookups.trust) as trust:
+        answers = asyncio.run(ask_at_once(Pool(lookups)))
+    assert [answer.dst for answer in answers] == [*users, "last"]
+    assert [len(call.args[0]) for call in trust.mock_calls] == [1000, 200, 1]
 
 
 def test_a_rebuild_holds_up_nothing_and_misses_nothing(monkeypatch):

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from litestar import Litestar, Request, Response, get, post
 from litestar.exceptions import HTTPException, ValidationException
+from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig, ResponseSpec
 from litestar.openapi.spec import Components, SecurityScheme
-from litestar.handlers import HTTPRouteHandler
 from litestar.params import JSONBody, QueryParameter
 
 from trustream.codec.checks import MAX_ID_BYTES
@@ -28,6 +28,7 @@ from trustream.web.answers import (
 )
 from trustream.web.bodies import MAX_BODY_BYTES, PairsRequest, checked_pairs
 from trustream.web.lookups import Lookups
+from trustream.web.pooling import Pool
 
 MAX_WAITING = 64
 """Suggestions are made one at a time, so that they leave a core to everything else."""
@@ -48,17 +49,18 @@ logger = logging.getLogger(__name__)
 
 
 def application(lookups: Lookups, needs_token: bool) -> Litestar:
+    pool = Pool(lookups)
     suggester, waiting = ThreadPoolExecutor(1, "suggest"), asyncio.Semaphore(MAX_WAITING)
 
     @get("/v1/trust", **_described("trust"))
     async def trust(src: Id, dst: Id) -> TrustAnswer:
         """Will src trust dst? An unknown user gets the prior, with src_seen or dst_seen 0."""
-        return lookups.trust(*pair_ids(src, dst))
+        return await pool.trust(*pair_ids(src, dst))
 
     @post("/v1/trust", status_code=200, request_class=PairsRequest, **_described("trust_many", 413))
     async def trust_many(data: JSONBody[Pairs]) -> TrustAnswers:
         """The same for many pairs, in their order, and all from one state."""
-        return lookups.trust_many(checked_pairs(data))
+        return lookups.trust(checked_pairs(data))
 
     @get("/v1/profile", **_described("profile", 404))
     async def profile(user: Id) -> ProfileAnswer:

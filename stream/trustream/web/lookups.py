@@ -12,13 +12,7 @@ from msgspec.structs import asdict
 from trustream.engine.engine import Engine
 from trustream.records import Profile
 from trustream.suggest import suggest
-from trustream.web.answers import (
-    ProfileAnswer,
-    RefusalError,
-    Suggestions,
-    TrustAnswer,
-    TrustAnswers,
-)
+from trustream.web.answers import ProfileAnswer, RefusalError, Suggestions, TrustAnswers
 from trustream.web.indexer import Indexer
 from trustream.web.mirror import Mirror
 
@@ -71,12 +65,7 @@ class Lookups:
         age = self.age()
         return f"look-ups are {age:.0f} s behind the journal" if age > self._max_age else None
 
-    def trust(self, src: str, dst: str) -> TrustAnswer:
-        shown = self._now()
-        (answer,) = shown.mirror.ask([src], [dst])
-        return TrustAnswer(**asdict(answer), **shown.freshness)
-
-    def trust_many(self, pairs: list[tuple[str, str]]) -> TrustAnswers:
+    def trust(self, pairs: list[tuple[str, str]]) -> TrustAnswers:
         shown = self._now()
         answers = shown.mirror.ask([src for src, _ in pairs], [dst for _, dst in pairs])
         return TrustAnswers(answers, **shown.freshness)
