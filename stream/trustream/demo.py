@@ -17,6 +17,8 @@ INTERESTS = {
     "Science": "physics telescopes biology fossils maths",
     "Tourism": "hiking beaches hostels islands trains",
 }
+SIDELINES = {"Cooking": "Health", "Health": "Tourism", "Science": "Finance", "Music": "Tourism"}
+"""What the users with one interest tend to like as well."""
 SMALL_TALK = "coffee weekend family photos city friends news weather"
 
 
@@ -65,22 +67,35 @@ class Community:
         self.generosity[turned] -= 5
         self.reliability[turned] -= 5
 
-    def descriptions(self, labelled: float) -> list[UserEvent]:
-        """A few words from each user, and the interest of this share of them."""
+    def descriptions(self, labelled: float, sidelines: float = 0.0) -> list[UserEvent]:
+        """A few words from each user, and the interests of the share that is `labelled`.
+
+        The share in `sidelines` have a second interest.
+        """
         events = []
         for user, interest in enumerate(self.interest(np.arange(self.size))):
             label = list(INTERESTS)[interest]
-            words = self.random.choice(f"{INTERESTS[label]} {SMALL_TALK}".split(), 3)
-            labels: list[str | int] | None = [label] if self.random.random() < labelled else None
+            words = list(self.random.choice(f"{INTERESTS[label]} {SMALL_TALK}".split(), 3))
+            held: list[str | int] = [label]
+            if sidelines and self.random.random() < sidelines:
+                others = [other for other in INTERESTS if other != label]
+                usual = label in SIDELINES and self.random.random() < 0.7
+                second = SIDELINES[label] if usual else str(self.random.choice(others))
+                held.append(second)
+                words.append(self.random.choice(INTERESTS[second].split()))
+            labels = held if self.random.random() < labelled else None
             events.append(UserEvent("user", f"u{user}", labels=labels, text=" ".join(words)))
         return events
 
 
 def write_log(path: Path, seed: int = 0) -> Path:
+    """A community that falls out two thirds of the way through."""
     community = Community(2000, seed)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as log:
-        log.write(ENCODER.encode_lines(community.descriptions(labelled=0.3)))
+        log.write(ENCODER.encode_lines(community.descriptions(labelled=0.3, sidelines=0.3)))
         log.flush()
-        community.links(50_000, follows=0.2).write_ndjson(log)
+        community.links(32_000, follows=0.2).write_ndjson(log)
+        community.turn_hostile(0.15)
+        community.links(18_000, follows=0.2).write_ndjson(log)
     return path

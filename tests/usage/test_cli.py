@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
@@ -17,6 +18,8 @@ import pytest
 from tests.support import about, cli, link, read_records, write_events
 from trustream.demo import Community
 from trustream.records import DeadLetter, Prediction, Profile
+
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
@@ -49,12 +52,22 @@ def test_the_demo_learns_and_writes_records_of_the_contract(demo):
     assert tuple(profiles[0]) == Profile.__struct_fields__
 
 
-def test_the_readme_shows_the_demos_scores(demo):
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
+def test_the_demo_ends_with_what_to_look_at(demo):
+    out, printed = demo
+    last = read_records(out / "predictions.jsonl")[-1]
+    assert re.search(rf"^{last['src']} +{last['dst']} +{last['p_trust']:.3f}", printed, re.M)
+    assert "(decided)" in printed
+    assert printed.endswith(f"{out / 'report.html'}\n")
+    assert "Drift was noticed" in (out / "report.html").read_text()
+
+
+@pytest.mark.parametrize("page", ["docs/report.md"])
+def test_the_manual_shows_the_demos_scores(demo, page):
+    manual = (ROOT / page).read_text()
     for name in ("events applied", "AUC", "macro-F1"):
         shown, measured = (
             float(re.search(rf"^{name} +([\d.,]+)", text, re.MULTILINE)[1].replace(",", ""))
-            for text in (readme, demo[1])
+            for text in (manual, demo[1])
         )
         assert shown == pytest.approx(measured, abs=0.005)
 
@@ -159,8 +172,36 @@ def test_a_terminal_gets_a_progress_bar(ratings, tmp_path):
         tmp_path,
         "--no-profiles",
     ]
-    subprocess.run(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}, check=True)
-    assert "━" in os.read(reader, 1 << 16).decode(errors="ignore")
+    shown = b""
+    with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as running:
+        os.close(terminal)
+        with suppress(OSError):  # how a terminal ends
+            while more := os.read(reader, 1 << 16):
+                shown += more
+    assert running.returncode == 0
+    assert "━" in shown.decode(errors="ignore")
+
+
+def test_a_pipe_gets_plain_lines(demo):
+    refusal = cli(
+        "replay", f"--{'x' * 200}", status=2, env=os.environ | {"FORCE_COLOR": "1"}
+    ).stderr
+    assert f"--{'x' * 200}" in refusal
+    assert "\x1b" not in refusal + demo[1]
+    assert not re.search(" $", demo[1], re.MULTILINE)
+
+
+def test_a_reader_that_leaves_early_is_no_error():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "trustream", "config"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    assert done.stderr == b""
+
+
+def test_the_version_is_the_packages():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert cli("--version").stdout == f"trustream {project['version']}\n"
 
 
 def test_flags_outrank_variables_which_outrank_the_file(tmp_path):
