@@ -1,10 +1,17 @@
-const axis = { automargin: true, gridcolor: "#edf0f5", zeroline: false, title: { standoff: 10 } };
+const axis = {
+  automargin: true,
+  gridcolor: "#edf0f5",
+  zeroline: false,
+  ticks: "",
+  ticklabelstandoff: 5,
+  title: { standoff: 10, font: { size: 13 } },
+};
 const template = {
   data: { scatter: [{ line: { width: 2.25 } }] },
   layout: {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#5b6779" },
-    margin: { l: 8, r: 8, t: 36, b: 8 },
-    legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", itemsizing: "constant" },
+    margin: { l: 8, r: 20, t: 36, b: 8 },
+    legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom" },
     hoverlabel: { bgcolor: "white", bordercolor: "#cfd6e1", font: { color: "#182230" } },
     xaxis: axis,
     yaxis: axis,

@@ -19,12 +19,13 @@ from trustream.report.panel import (
     counting,
     literal,
     named_axis,
+    rows_height,
 )
 from trustream_core.profiles.associations import associates
 from trustream_core.profiles.community import tally_f1
 
 MAPPED_USERS = 1500
-MOST_LABELS = 20
+MOST_BARS, MOST_ASSOCIATED = 40, 20
 COLOURS = [BLUE, "#e8871e", TEAL, "#d13c4b", "#8659c9", "#6aa832", "#d960b0", "#8a5a3c", "#35b3e0"]
 
 
@@ -54,7 +55,7 @@ def _map(refresh: Refresh) -> Panel:
             "x": points[members, 0],
             "y": points[members, 1],
             "mode": "markers",
-            "marker": {"color": colour, "size": 6, "opacity": 0.65},
+            "marker": {"color": colour, "size": 6 if len(sample) > 200 else 10, "opacity": 0.65},
             "customdata": hovers[members].tolist(),
             "hovertemplate": "%{customdata}<extra></extra>",
         }
@@ -67,11 +68,19 @@ def _map(refresh: Refresh) -> Panel:
         if given
         else "No user gave a label, so the profiles hold embeddings alone."
     )
-    guide = (
-        f"Each dot is one of {len(sample):,} users drawn at random, in the colour of their first"
-        " label. Users with similar embeddings lie close together; the axes mean nothing."
+    whom = (
+        f"one of {len(sample):,} users drawn at random" if len(profiles) > len(sample) else "a user"
     )
-    layout = {"height": 480, "xaxis": {"visible": False}, "yaxis": {"visible": False}}
+    guide = (
+        f"Each dot is {whom}{', in the colour of their first label' if given else ''}."
+        " Users with similar embeddings lie close together; the axes mean nothing."
+    )
+    layout = {
+        "height": 480 if len(sample) > 200 else 280,
+        "legend": {"itemsizing": "constant"},
+        "xaxis": {"visible": False},
+        "yaxis": {"visible": False},
+    }
     return Panel(key, title, finding, guide, traces, layout, wide=True)
 
 
@@ -86,7 +95,7 @@ def _f1_by_label(refresh: Refresh) -> Panel:
     if not held.any():
         return Panel(key, title, "Too few users gave labels to hold any out.")
     f1 = tally_f1(refresh.label_tally)
-    shown = sorted(_commonest(held), key=lambda label: -f1[label])
+    shown = sorted(_commonest(held, MOST_BARS), key=lambda label: -f1[label])
     notes = [
         f"F1 {f1[at]:.3f}, on {counting(held[at], 'user')}<br>"
         f"precision {hits[at] / max(decided[at], 1):.3f}, recall {hits[at] / held[at]:.3f}"
@@ -112,15 +121,15 @@ def _associations(refresh: Refresh, associations: Associations) -> Panel:
     given = refresh.profiles["labels"].filter(refresh.profiles["given"])
     supplied = pl.Series([list(each) for each in associations], dtype=given.dtype)
     holders, sets = (incidence(each, labels).sign() for each in (given, supplied))
-    shown = _commonest(holders.sum(axis=0))
+    shown = _commonest(holders.sum(axis=0), MOST_ASSOCIATED)
     names = labels.gather(shown).to_list()
     matrix = associates(holders, sets)[shown][:, shown].toarray()
     if matrix.any():
         row, column = np.unravel_index(np.argmax(matrix + matrix.T), matrix.shape)
         finding = f"The closest pair is “{clipped(names[row])}” and “{clipped(names[column])}”."
         guide = (
-            "Each row shares out a label's company: the other labels of the users who hold it,"
-            " and of any sets given with --associations. Darker pairs go together more often."
+            "A row shows how a label's pairings divide among the other labels, in users' own"
+            " labels and any sets from --associations. Darker pairs go together more often."
         )
         form = ".0%"
     else:
@@ -143,16 +152,16 @@ def _associations(refresh: Refresh, associations: Associations) -> Panel:
         "ygap": 2,
     }
     layout = {
-        "height": max(300, 70 + 26 * len(names)),
+        "height": max(280, rows_height(len(names))),
         "margin": {"t": 8},
-        "xaxis": named_axis(names, showline=False),
+        "xaxis": named_axis(names),
         "yaxis": named_axis(names, autorange="reversed"),
     }
     return Panel(key, title, finding, guide + _which(len(shown), refresh), [heatmap], layout)
 
 
-def _commonest(holders: np.ndarray) -> list[int]:
-    order = np.argsort(-holders, kind="stable")[:MOST_LABELS]
+def _commonest(holders: np.ndarray, most: int) -> list[int]:
+    order = np.argsort(-holders, kind="stable")[:most]
     return order[holders[order] > 0].tolist()
 
 

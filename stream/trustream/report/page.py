@@ -14,13 +14,12 @@ from trustream.observe.review import Review
 from trustream.observe.summary import Summary
 from trustream.refresh import Refresh
 from trustream.refresh.digests import Associations
-from trustream.report.intake import rejections
+from trustream.report.intake import cautions, rejections
 from trustream.report.panel import Panel, clipped, counting
 from trustream.report.timeline import timeline
 from trustream.report.trust import calibration, evidence, precision_recall
 
 MOST_NAMES = 3
-MOST_DOUBTS = 10
 
 
 class Findings(NamedTuple):
@@ -37,7 +36,7 @@ def write_report(
     sections = {
         "Who trusts whom": _trust_panels(findings.review),
         "What interests them": _interest_panels(refresh, associations),
-        "What was read": [rejections(summary)],
+        "What was read": [rejections(summary, findings.logs)],
     }
     figures = {
         panel.key: {"data": panel.traces, "layout": panel.layout}
@@ -49,7 +48,7 @@ def write_report(
         style=(assets / "page.css").read_text("utf-8"),
         title=escape(_title(findings.logs)),
         subtitle=escape(_subtitle(summary)),
-        doubts="".join(_tag("li", clipped(each, 500)) for each in summary.doubts[:MOST_DOUBTS]),
+        cautions="".join(_tag("li", each) for each in cautions(summary, findings.logs)),
         headlines="".join(_headlines(summary)),
         sections="\n".join(_section(*each) for each in sections.items()),
         settings="".join(_settings(summary.settings)),
@@ -88,15 +87,15 @@ def _title(logs: Sequence[str]) -> str:
 
 def _subtitle(summary: Summary) -> str:
     counts = {"event": summary.events, "user": summary.users, "scored link": summary.scored}
-    return " · ".join(counting(count, noun) for noun, count in counts.items())
+    return " · ".join(counting(count, noun) for noun, count in counts.items() if count)
 
 
 def _headlines(summary: Summary) -> Iterator[str]:
     for name, figure, meaning in (
-        ("AUC", summary.auc, "How often trust ranks above distrust. Chance is 0.5."),
-        ("Macro-F1", summary.macro_f1, "The decisions, with both signs counted equally."),
+        ("AUC", summary.auc, "Ranking trust above distrust. Chance is 0.5."),
+        ("Macro-F1", summary.macro_f1, "The decisions, with both signs weighed equally."),
         ("Log loss", summary.log_loss, "The error of p_trust. Lower is better."),
-        ("Threshold", summary.threshold, "The last p_trust above which trust was predicted."),
+        ("Threshold", summary.threshold, "Above it, trust is predicted. Its last value."),
         ("Profile F1", summary.profile_f1, "Labels found again after they were hidden."),
     ):
         if figure is not None:
@@ -118,7 +117,9 @@ def _settings(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
         if isinstance(value, Mapping):
             yield from _settings(value, f"{prefix}{name}.")
         elif value is not None:
-            yield _tag("li", f"{prefix}{name} = {value}")
+            yield _tag(
+                "li", f"{prefix}{name} = {Path(value).name if name == 'word2vec' else value}"
+            )
 
 
 def _tag(name: str, text: str) -> str:

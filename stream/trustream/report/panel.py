@@ -65,6 +65,10 @@ def reference(name: str, x: Any, y: Any) -> Spec:
     return line(name, x, y, GREY, line=dotted, hoverinfo="skip")
 
 
+def rows_height(rows: int) -> int:
+    return min(60 + 30 * rows, 680)
+
+
 def bars(
     names: Sequence[str], lengths: Any, notes: Sequence[str], colour: str, xaxis: Spec, **more: Any
 ) -> tuple[list[Spec], Spec]:
@@ -83,8 +87,9 @@ def bars(
         **more,
     }
     return [trace], {
-        "height": 70 + 26 * len(names),
+        "height": rows_height(len(names)),
         "margin": {"r": 56, "t": 8},
+        "bargap": 0.3,
         "xaxis": xaxis,
         "yaxis": named_axis(names, range=[len(names) - 0.5, -0.5]),
     }

@@ -4,6 +4,7 @@ import math
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from trustream.observe.review import Review, Stretch, total
 from trustream.report.panel import AMBER, BLUE, GREY, RED, TEAL, Panel, axis, line
@@ -26,8 +27,8 @@ def timeline(review: Review) -> Panel:
     groups = [review.stretches[start:stop] for start, stop in pairwise(edges)]
     counts, middles = [total(group) for group in groups], [group[step // 2] for group in groups]
     scores = [each.scores() for each in counts]
-    seq, times = [middle.seq for middle in middles], _milliseconds(middles)
-    x = times or seq
+    seq, times = [middle.seq for middle in middles], _times(middles)
+    x = _dates(times) if times else seq
 
     distrust = [float(each.decisions[0].sum() / each.decisions.sum()) for each in counts]
     traces = [
@@ -37,7 +38,8 @@ def timeline(review: Review) -> Panel:
         line("Share of distrust", x, distrust, GREY, yaxis="y2"),
     ]
     marks = review.drift.marks
-    shown = np.interp(marks[:: math.ceil(len(marks) / MOST_MARKS) or 1], seq, x).tolist()
+    shown = marks[:: math.ceil(len(marks) / MOST_MARKS) or 1]
+    places = _dates(np.interp(shown, seq, times)) if times else shown
     dashed = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "name": "Drift"}
     dashed |= {"line": {"color": RED, "dash": "dash", "width": 1.5}, "legendgroup": "drift"}
     along = axis("Time (UTC)", type="date") if times else axis("Predictions so far")
@@ -48,7 +50,9 @@ def timeline(review: Review) -> Panel:
         "xaxis": along | {"anchor": "y2"},
         "yaxis": axis("Quality", domain=[0.42, 1], hoverformat=".3f"),
         "yaxis2": axis("Threshold", domain=[0, 0.34], hoverformat=".3f", rangemode="tozero"),
-        "shapes": [dashed | {"x0": at, "x1": at, "showlegend": at == shown[0]} for at in shown],
+        "shapes": [
+            dashed | {"x0": at, "x1": at, "showlegend": not n} for n, at in enumerate(places)
+        ],
     }
 
     first, last = scores[0].auc, scores[-1].auc
@@ -56,15 +60,20 @@ def timeline(review: Review) -> Panel:
     drifts = {0: "No drift was noticed.", 1: "Drift was noticed once."}
     finding = trend + drifts.get(len(marks), f"Drift was noticed {len(marks):,} times.")
     guide = (
-        f"Each point scores about {step * review.width:,} consecutive links, and higher is better."
+        f"Each point scores about {step * review.width:,} consecutive links. Higher quality is better."
         " Trust is predicted above the threshold, which the model moves by itself."
         " A dashed line marks drift: the error rose by more than chance."
     )
     return Panel(key, title, finding, guide, traces, layout, wide=True)
 
 
-def _milliseconds(stretches: list[Stretch]) -> list[float] | None:
+def _times(stretches: list[Stretch]) -> list[float] | None:
     """Their times, unless some are missing, absurd, equal or out of order."""
     times = np.array([stretch.ts for stretch in stretches], float)
     in_order = (np.diff(times, prepend=0, append=YEAR_2200) > 0).all()
-    return (1000 * times).tolist() if in_order else None
+    return times.tolist() if in_order else None
+
+
+def _dates(seconds: ArrayLike) -> list[str]:
+    """As text, because plotly moves some numbers into the reader's time zone."""
+    return np.multiply(seconds, 1000).astype("datetime64[ms]").astype(str).tolist()

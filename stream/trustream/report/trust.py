@@ -75,6 +75,7 @@ def calibration(counts: Counts) -> Panel:
         BLUE,
         mode="lines+markers",
         marker={"size": 5 + 17 * np.sqrt(links / links.max()), "opacity": 1},
+        cliponaxis=False,
         customdata=links,
         hovertemplate="%{customdata:,} links<br>%{x:.1%} predicted<br>%{y:.1%} were trust"
         "<extra></extra>",
@@ -93,8 +94,10 @@ def calibration(counts: Counts) -> Panel:
 
 def evidence(review: Review) -> Panel:
     key, title = "evidence", "Quality by evidence"
-    names = [f"{low} to {high - 1}" if low else "none" for low, high in pairwise(EVIDENCE_LEVELS)]
-    names.append(f"{EVIDENCE_LEVELS[-1]} or more")
+    names = [
+        f"{low}\N{EN DASH}{high - 1}" if low else "none" for low, high in pairwise(EVIDENCE_LEVELS)
+    ]
+    names.append(f"{EVIDENCE_LEVELS[-1]}+")
     by_source, by_target = (review.by_evidence.sum(axis=other) for other in (1, 0))
     lines, shares = [], []
     ends = ("Source", by_source, BLUE, "#b4c9ee"), ("Target", by_target, TEAL, "#a9dad5")
