@@ -60,7 +60,7 @@ def timeline(review: Review) -> Panel:
     drifts = {0: "No drift was noticed.", 1: "Drift was noticed once."}
     finding = trend + drifts.get(len(marks), f"Drift was noticed {len(marks):,} times.")
     guide = (
-        f"Each point scores about {step * review.width:,} consecutive links. Higher quality is better."
+        f"Each point scores about {step * review.width:,} consecutive links, and higher is better."
         " Trust is predicted above the threshold, which the model moves by itself."
         " A dashed line marks drift: the error rose by more than chance."
     )
