@@ -23,6 +23,7 @@ from trustream.service import inputs
 from trustream.service.archive import Archive
 from trustream.service.pulse import CHECK_SECONDS, Every, Pulse
 from trustream.service.replica import Committed, Replica, checksum
+from trustream.service.status import input_ends
 from trustream.settings.mapping import Source
 
 
@@ -92,10 +93,9 @@ class Term:
         self.metrics.quality.update(predictions)
 
     def _report(self, reader: Reader) -> None:
-        topics = self.admin.cluster.inputs
-        ends = self.admin.ends(topics)
+        ends, blocked = input_ends(self.admin)
         self.metrics.lag.set(distance(reader.offsets, ends))
-        self.metrics.blocked.set(distance(ends, self.admin.ends(topics, committed=False)))
+        self.metrics.blocked.set(blocked)
         self.metrics.journal_lag.set(0)
         self.metrics.show_quality()
         self.replica.show_size()

@@ -81,8 +81,8 @@ def wrap(owner, name):
 
 
 @wrap(Shelf, "_write")
-def _(write, shelf, path, data):
-    write(shelf, path, data)
+def _(write, shelf, path, *data):
+    write(shelf, path, *data)
     reach("manifest-written" if path.endswith(".partial") else "file-written")
 
 
