@@ -26,8 +26,8 @@ class Pool:
         place = len(self._pairs)
         self._pairs.append((src, dst))
         answers = await self._answering
-        freshness = {"as_of": answers.as_of, "next_seq": answers.next_seq}
-        return TrustAnswer(**asdict(answers.results[place]) | freshness)
+        trust = asdict(answers.results[place])
+        return TrustAnswer(**trust, as_of=answers.as_of, next_seq=answers.next_seq)
 
     async def _answer(self, pairs: list[tuple[str, str]]) -> TrustAnswers:
         self._answering = None
