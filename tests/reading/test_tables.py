@@ -312,6 +312,12 @@ def test_each_bad_row_is_reported_with_its_line_and_costs_only_itself(saved):
     assert sorted(read.rejected) == list(enumerate(reasons.split(), 4))
 
 
+def test_stray_quotes_swallow_no_rows(saved):
+    good = "a,b,-1\n"
+    read = Read(saved(good * 60 + '"a,b,1\n' + good + 'a,b,1"\n' + 'x","y\n' * 20_000 + good))
+    assert (len(read.events), len(read.rejected)) == (62, 20_002)
+
+
 def test_orders(saved, monkeypatch):
     monkeypatch.setattr(ordering, "RUN_BYTES", 2000)
     monkeypatch.setattr(ordering, "PIECE_ROWS", 37)

@@ -15,7 +15,7 @@ from trustream.codec.cells import SIGN_WORDS
 from trustream.codec.checks import MAX_RECORD_BYTES
 from trustream.storage.dialect import COMMENT_MARKS, DELIMITERS, split, split_line
 from trustream.storage.layout import Layout
-from trustream.storage.text import Lines
+from trustream.storage.text import Lines, line_ends
 
 UNDECODED = re.compile("[\udc80-\udcff]")
 UNUSUAL_STARTS = np.frombuffer(f"\n{DELIMITERS}{''.join(COMMENT_MARKS)}".encode(), np.uint8)
@@ -40,7 +40,7 @@ def read_rows(runs: Iterable[Lines], layout: Layout) -> Iterator[Rows]:
                 yield plain
                 continue
         lines = held + (run.texts() if run else [])
-        rows, starts = _records(lines, layout.delimiter, is_last=run is None)
+        rows, starts = _records(lines, layout, is_last=run is None)
         if rows:
             yield _fit(rows, starts, first, lines, layout)
         first, held = first + starts[-1], lines[starts[-1] :]
@@ -52,8 +52,7 @@ def _plain_rows(run: Lines, layout: Layout) -> Rows | None:
     unusual = (b"\0", b"\t", b'"') if delimiter == " " else (b"\0",)
     if not data or any(mark in data for mark in unusual) or data.startswith(BOM_UTF8):
         return None
-    octets = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(octets == ord("\n"))
+    octets, ends = np.frombuffer(data, np.uint8), line_ends(data)
     starts = np.append(0, ends[:-1] + 1)
     # Polars refuses a row with too many cells, so with this count none has too few.
     if (
@@ -93,27 +92,35 @@ def _count_delimiters(data: bytes, ends: np.ndarray, delimiter: int) -> int | No
 
 
 def _records(
-    lines: list[str], delimiter: str, *, is_last: bool
+    lines: list[str], layout: Layout, *, is_last: bool
 ) -> tuple[list[list[str]], list[int]]:
     """Rows, the line at which each starts, and last the line at which the unread rest starts."""
-    rows: list[list[str]] = []
-    starts = [0]
+    delimiter, rows, starts = layout.delimiter, list[list[str]](), [0]
     while (start := starts[-1]) < len(lines):
         reader = split(map(lines.__getitem__, range(start, len(lines))), delimiter, strict=True)
         try:
             for row in reader:
-                # Tab-separated text is seldom quoted, and prose has quotes of its own.
-                if delimiter == "\t" and "\n" in (text := "".join(row)) and "\t" in text:
+                end = start + reader.line_num
+                if end - starts[-1] > 1 and _is_swallowed(row, layout):
                     raise csv.Error
                 rows.append(row)
-                starts.append(start + reader.line_num)
+                starts.append(end)
         except csv.Error as error:
-            if not is_last and "end of data" in str(error):
-                break  # a quoted cell goes on in the next run
-            # A stray quote must not swallow the rows after it.
-            rows.append(split_line(lines[starts[-1]], delimiter))
-            starts.append(starts[-1] + 1)
+            tried = range(starts[-1], start + reader.line_num)
+            may_go_on = not is_last and "end of data" in str(error)
+            if may_go_on and sum(len(lines[at]) + 1 for at in tried) <= MAX_RECORD_BYTES:
+                break  # in the next run
+            # A stray quote must not swallow the rows after it. The last may start a quoted cell.
+            for at in tried[:-1] or tried:
+                rows.append(split_line(lines[at], delimiter))
+                starts.append(at + 1)
     return rows, starts
+
+
+def _is_swallowed(row: list[str], layout: Layout) -> bool:
+    """Whether a row of several lines is rather several rows between two stray quotes."""
+    # Tab-separated text is seldom quoted, and prose has quotes of its own.
+    return len(row) != layout.width or (layout.delimiter == "\t" and "\t" in "".join(row))
 
 
 def _fit(

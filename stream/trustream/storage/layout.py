@@ -9,6 +9,7 @@ from typing import NamedTuple
 import polars as pl
 
 from trustream.codec import cells, columns
+from trustream.codec.checks import MAX_RECORD_BYTES
 from trustream.codec.columns import Columns
 from trustream.codec.tables import LARGEST_RATING
 from trustream.codec.times import to_seconds
@@ -141,12 +142,13 @@ def _if_complete(found: Columns) -> Columns:
 
 def _first_lines(lines: list[str]) -> Iterator[tuple[int, str]]:
     """Those that are not blank, with every comment among them."""
-    rows = 0
+    rows = size = 0
     for at, line in enumerate(lines):
         if line.strip(DELIMITERS):
             yield at, line.encode(errors="replace").decode()
             rows += not line.startswith(COMMENT_MARKS)
-            if rows == SAMPLE_ROWS:
+            size += len(line)
+            if rows == SAMPLE_ROWS or (rows > 3 and size > MAX_RECORD_BYTES):
                 return
 
 

@@ -17,6 +17,7 @@ from trustream.codec.checks import MAX_RECORD_BYTES
 from trustream.errors import TrustreamError, UsageError
 
 RUN_BYTES = 1 << 21
+RUN_LINES = 1 << 17
 STANDARD_INPUT = "-"
 OTHER_FORMATS = {
     b"PK\x03\x04": "a workbook or a zip archive. Save the sheet as CSV, or unpack the archive.",
@@ -39,10 +40,6 @@ class Opened(NamedTuple):
 class Lines(NamedTuple):
     first: int  # the number of the first line, from 1
     data: bytes  # UTF-8, in which every line ends with a line feed
-
-    def size(self) -> int:
-        # Several times as fast as `bytes.count`, and it lets other threads run.
-        return int(np.count_nonzero(np.frombuffer(self.data, np.uint8) == ord("\n")))
 
     def records(self) -> list[bytes]:
         return self.data.split(b"\n")[:-1]
@@ -106,22 +103,28 @@ def read_lines(content: io.BufferedReader, encoding: str) -> Iterator[Lines]:
         if content.peek().startswith(mark):
             raise UsageError(f"this is {advice}")
     runs = _as_utf8(content, encoding)
-    start = next(runs, b"").removeprefix(codecs.BOM_UTF8)
-    if start.count(0, 0, 200) > len(start[:200]) / 4:
+    first = next(runs, b"").removeprefix(codecs.BOM_UTF8)
+    if first.count(0, 0, 200) > len(first[:200]) / 4:
         raise UsageError(f"this is not {encoding} text. If it is UTF-16, give --encoding utf-16.")
     number, unfinished, after_return = 1, b"", False
-    for run in chain([start], runs):
+    for run in chain([first], runs):
         run = run.removeprefix(b"\n") if after_return else run
         after_return = run.endswith(b"\r")
         if b"\r" in run:
             run = run.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if end := run.rfind(b"\n") + 1:
-            lines = Lines(number, unfinished + memoryview(run)[:end])
-            number, unfinished = number + lines.size(), b""
-            yield lines
-        unfinished = (unfinished + run[end:])[: MAX_RECORD_BYTES + 1]
+        ends, start = line_ends(run) + 1, 0
+        for at in range(0, len(ends), RUN_LINES):
+            some = ends[at : at + RUN_LINES]
+            yield Lines(number, unfinished + memoryview(run)[start : some[-1]])
+            number, unfinished, start = number + len(some), b"", some[-1]
+        unfinished = (unfinished + run[start:])[: MAX_RECORD_BYTES + 1]
     if unfinished:
         yield Lines(number, unfinished + b"\n")
+
+
+def line_ends(data: bytes) -> np.ndarray:
+    """Where the line feeds are. NumPy finds them without holding up other threads."""
+    return np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
 
 
 def _as_utf8(content: BinaryIO, encoding: str) -> Iterator[bytes]:
