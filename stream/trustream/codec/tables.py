@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from trustream.codec import cells, times
-from trustream.codec.batch import ATTRIBUTES, BATCH, Decoded, Fault
+from trustream.codec.batch import ATTRIBUTES, NULLS, Decoded, Fault
 from trustream.codec.checks import Check, check, to_kinds
 from trustream.errors import UsageError
 from trustream.reading import Reading, Scale
@@ -26,7 +26,6 @@ READERS = {
     "labels": cells.to_labels,
     "vector": cells.to_vectors,
 }
-NULLS = {name: pl.Series(name, [None], dtype) for name, dtype in BATCH.items()}
 
 DAY_AND_MONTH = pl.col("time").str.contains(r"^\s*\d\d?[./-]\d\d?[./-]\d")
 BAD_SIGN = Check(
@@ -74,7 +73,7 @@ class TableDecoder:
         events = pl.DataFrame([column.alias(name) for name, column in columns.items()])
         if not (is_kept := types.ne_missing(NEUTRAL)).all():
             events = events.filter(is_kept)
-        events = events.with_columns(to_kinds(events["type"]))
+        events = events.hstack([to_kinds(events.get_column("type"))])
         if "user" in columns:
             events = _about_users(events)
 

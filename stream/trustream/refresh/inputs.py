@@ -11,6 +11,7 @@ from trustream.engine.view import GraphView
 from trustream.refresh.digests import Associations
 from trustream.refresh.links import weighted_pairs
 from trustream.refresh.text import hashed_text, incidence, words_of
+from trustream.refresh.unmatched import warn_of_associations
 from trustream.refresh.vectors import scaled_vectors
 from trustream.refresh.word2vec import mean_word_vectors
 from trustream_core.profiles.community import KEY_BYTES, Community
@@ -29,6 +30,7 @@ def community_of(
     if config.word2vec:
         vectors = np.hstack([vectors, mean_word_vectors(words, Path(config.word2vec))])
         words = words.list.head(0)
+    warn_of_associations(associations, labels)
     sets = pl.Series([list(each) for each in associations], dtype=pl.List(pl.String))
     community = Community(
         links=_links(view, config.weights),

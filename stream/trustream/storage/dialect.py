@@ -12,7 +12,7 @@ COMMENT_MARKS = ("#", "%")
 def split(lines: Iterable[str], delimiter: str, *, strict: bool = False) -> Any:
     """A `csv.reader`. As a delimiter, a space stands for any run of spaces and tabs."""
     if delimiter == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
+        lines = (line.replace("\t", " ").strip(" ") for line in lines)
     ended = (f"{line}\n" for line in lines)
     return csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
