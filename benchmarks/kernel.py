@@ -25,7 +25,8 @@ def run(trial: Trial) -> None:
 
     def learn() -> None:
         nonlocal signs
-        signs, _ = loop.run(learner, signs, events)
+        signs, wait = loop.run(learner, signs, events)
+        wait()
 
     def ours() -> Figures:
         return with_rate(len(links), time_call(learn))
