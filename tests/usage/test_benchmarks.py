@@ -49,6 +49,11 @@ def test_a_users_own_log_goes_through_us_and_a_peer(tmp_path):
     assert found["learn_many"]["times River"]
 
 
+def test_the_kernel_runs_without_numba(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert rows("kernel", "--scale=0", "--only=trustream")["trustream"]["events/s"]
+
+
 @pytest.mark.parametrize("shape", shapes.SHAPES)
 def test_a_shape_is_bad_only_where_it_means_to_be(shape, tmp_path):
     log = shapes.written(tmp_path / "log", shapes.SHAPES[shape](Community(200).links(1000)))
