@@ -29,6 +29,8 @@ EVENTS = 1_000_000
 EVENT_RATE = 10_000
 PORTION = 100
 TRUST_RATE = 500
+CONNECTIONS = 50
+"""At most, as in a caller's pool. The wait for one counts."""
 SUGGESTION_RATES = {"trust alone": 0, "with 20 suggestions a second": 20}
 
 
@@ -96,17 +98,23 @@ def _ask_on_schedule(port: int, pairs: list[str], users: list[str]) -> Figures:
 async def _load(port: int, targets: list[str], seconds: float) -> np.ndarray:
     """[2, requests]: the seconds that each answer took, and since its `as_of`."""
     idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+    connections = asyncio.Semaphore(CONNECTIONS)
+
+    async def connection() -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        while idle and idle[-1][0].at_eof():  # unused for so long that the server closed it
+            idle.pop()[1].close()
+        return idle.pop() if idle else await asyncio.open_connection("127.0.0.1", port)
 
     async def ask(target: str, due: float) -> tuple[float, float]:
-        reader, writer = idle.pop() if idle else await asyncio.open_connection("127.0.0.1", port)
-        writer.write(f"GET {target} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
-        head = await reader.readuntil(b"\r\n\r\n")
-        body = await reader.readexactly(int(head.split(b"content-length:")[1].split()[0]))
-        took = time.monotonic() - due
+        async with connections:
+            reader, writer = await connection()
+            writer.write(f"GET {target} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+            head = await reader.readuntil(b"\r\n\r\n")
+            body = await reader.readexactly(int(head.split(b"content-length:")[1].split()[0]))
+            idle.append((reader, writer))
         if not head.startswith(b"HTTP/1.1 200"):
             raise RuntimeError(f"{target}: {body.decode()}")
-        idle.append((reader, writer))
-        return took, time.time() - json.loads(body)["as_of"]
+        return time.monotonic() - due, time.time() - json.loads(body)["as_of"]
 
     started, asked = time.monotonic(), []
     for number, target in enumerate(targets):
