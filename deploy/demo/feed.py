@@ -28,7 +28,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("servers", metavar="HOST:PORT")
     parser.add_argument("--topic", default="trustream.events")
-    parser.add_argument("--users", type=int, default=10_000)
+    parser.add_argument("--users", type=int, default=3000)
     parser.add_argument("--rate", type=int, default=200, help="events a second")
     options = parser.parse_args()
     producer = Producer({"bootstrap.servers": options.servers, "partitioner": "murmur2_random"})

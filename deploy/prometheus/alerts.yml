@@ -27,7 +27,7 @@ groups:
       - alert: TrustreamNoLeader
         expr: >-
           count by (job) (up{job=~"trustream.*"})
-          unless max by (job) (trustream_leader and trustream_ready == 1) == 1
+          unless max by (job) (trustream_leader and trustream_silence_seconds < 30) == 1
         for: 2m
         labels: {severity: critical}
         annotations:

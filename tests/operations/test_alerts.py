@@ -36,12 +36,12 @@ BLOCKED, AUC = "trustream_blocked_records", "trustream_window_auc"
 EVENT, SNAPSHOT, REFRESH = (
     f"trustream_{name}_timestamp_seconds" for name in ("event", "snapshot", "refresh")
 )
-TRAINING = "trustream_refresh_duration_seconds"
+TRAINING, SILENCE = "trustream_refresh_duration_seconds", "trustream_silence_seconds"
 SNAPSHOT_EVERY, REFRESH_EVERY = (
     f"trustream_{name}_every_seconds" for name in ("snapshot", "refresh")
 )
 
-EVERYWHERE = {"up": steady(1), READY: steady(1)} | dict.fromkeys(
+EVERYWHERE = {"up": steady(1), READY: steady(1), SILENCE: steady(0.1)} | dict.fromkeys(
     [SNAPSHOT_EVERY, REFRESH_EVERY], steady(60)
 )
 ONLY_A_LEADER_KNOWS = {
@@ -85,7 +85,8 @@ CASES = {
     "a crash, and a takeover": (DIES, TAKES_OVER, ["Down"]),
     "a crash, and no takeover": (DIES, {}, ["Down", "NoLeader"]),
     "everything is down": (DIES, later({"up": steady(0)}, STANDBY), ["Down", "NoLeader"]),
-    "a stalled leader": (later({READY: steady(0)}), {}, ["NoLeader", "NotReady"]),
+    "a stall": (later({READY: steady(0), SILENCE: steady(90)}), {}, ["NoLeader", "NotReady"]),
+    "a leader whose server is down": (later({READY: steady(0)}), {}, ["NotReady"]),
     "a standby that falls behind": ({}, later({READY: steady(0)}, STANDBY), ["NotReady"]),
     "a standby that is briefly behind": ({}, {READY: lambda minute: int(minute % 4 > 1)}, []),
     "a backlog": (later({LAG: steady(50_000)}), {}, ["Lagging"]),

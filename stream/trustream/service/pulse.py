@@ -17,8 +17,6 @@ RETRY_SECONDS = 0.5
 CHECK_SECONDS = 1.0
 """How often a role asks the brokers about topics and lag."""
 
-BEHIND = "behind the journal"
-
 logger = logging.getLogger(__name__)
 
 
@@ -30,6 +28,7 @@ class Pulse:
     def __init__(self) -> None:
         self.stopping = False
         self._last = time.monotonic()
+        self._announced = False
         self.trouble: str | None = "starting"
         """Why the role is not ready, by its own account."""
         self.conditions: list[Callable[[], str | None]] = []
@@ -42,10 +41,7 @@ class Pulse:
 
     @ready.setter
     def ready(self, keeps_up: bool) -> None:
-        if keeps_up and self.trouble not in (None, BEHIND):
-            logger.info("Ready.")
-        # A follower under load can fall behind often, which is not worth a line each time.
-        self.trouble = None if keeps_up else self.trouble or BEHIND
+        self.trouble = None if keeps_up else self.trouble or "behind the journal"
 
     def stop_on_signals(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -55,6 +51,10 @@ class Pulse:
         self._last = time.monotonic()
         if self.stopping:
             raise Stopped
+        # Once after a start or a failure, and not each time that a follower catches up.
+        if not self._announced and self.ready:
+            self._announced = True
+            logger.info("Ready.")
 
     def silence(self) -> float:
         return time.monotonic() - self._last
@@ -84,6 +84,7 @@ class Pulse:
                     if complaint.is_due() or not self.trouble:
                         logger.warning("%s. Trying again.", str(error).rstrip("."))
                     self.trouble = "starting again after a failure of Kafka: see the log"
+                    self._announced = False
                     time.sleep(RETRY_SECONDS)
         logger.info("Stopping, as asked.")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from trustream.kafka.access import access_of, require
 from trustream.kafka.admin import Admin, distance
-from trustream.kafka.cluster import Cluster
+from trustream.kafka.cluster import Cluster, Offsets
 from trustream.service.plan import shelf_of
 from trustream.settings import Settings
 
@@ -14,13 +14,13 @@ def status_of(settings: Settings) -> dict[str, Any]:
     cluster, config = Cluster.of(settings), settings.service
     admin = Admin(cluster)
     require(admin, access_of(cluster, "status"))
-    learners, ends = admin.members("learner"), admin.ends(cluster.inputs)
+    learners, (ends, blocked) = admin.members("learner"), input_ends(admin)
     found: dict[str, Any] = {
         "leader": learners.leader,
         "standbys": learners.standbys,
         "refresher": admin.members("refresher").leader,
         "lag": distance(admin.input_offsets(), ends),
-        "blocked": distance(ends, admin.ends(cluster.inputs, committed=False)),
+        "blocked": blocked,
     }
     if config.state:
         snapshot = shelf_of(config, "snapshot").newest_label()
@@ -33,3 +33,11 @@ def status_of(settings: Settings) -> dict[str, Any]:
             "refresh_f1": refresh and refresh.facts["f1"],
         }
     return found
+
+
+def input_ends(admin: Admin) -> tuple[Offsets, int]:
+    """How far the input can be read, and how many records wait behind an open transaction."""
+    # In the other order, records that arrive between the two questions would seem blocked.
+    written = admin.ends(admin.cluster.inputs, committed=False)
+    readable = admin.ends(admin.cluster.inputs)
+    return readable, distance(readable, written)
