@@ -24,7 +24,7 @@ PILE_ROWS = 4096
 REFRESH_OUTCOMES = ("published", "unchanged", "held_back", "failed")
 DEAD_LETTER_REASONS = (
     *("bad_json", "bad_encoding", "bad_row", "bad_sign", "bad_field", "bad_time"),
-    *("unknown_type", "missing_field", "self_link", "too_large"),
+    *("bad_record", "unknown_type", "missing_field", "self_link", "too_large"),
     *("too_many_users", "too_many_links", "too_many_labels"),
 )
 
