@@ -11,7 +11,7 @@ from typing import Any, Self
 from trustream.errors import TrustreamError, UsageError
 from trustream.settings.service import ServiceConfig
 
-EXTRA = "litestar", "uvicorn", "uvloop"
+EXTRA = "litestar", "uvicorn"
 ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[^]]+)\]|(?P<host>[^:/]*)):)?(?P<port>[0-9]{1,5})")
 TOKEN = re.compile(rb"[!-~]{16,1024}")
 

@@ -32,9 +32,11 @@ def hosting(
     listener: socket.socket, token: bytes | None, lookups: Lookups, metrics: LookupMetrics
 ) -> Iterator[None]:
     """Requests that have begun are answered before this ends."""
+    # Its connections inherit this. Without it, each body waits 40 ms behind its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     config = uvicorn.Config(
         Gate(application(lookups, needs_token=bool(token)), token, metrics),
-        loop="uvloop",
+        loop="asyncio",  # uvloop accepts one connection a turn, so new ones would never be pooled
         http=_Protocol,
         ws="none",
         lifespan="off",
