@@ -199,6 +199,10 @@ def test_a_reader_that_leaves_early_is_no_error():
     assert done.stderr == b""
 
 
+def test_a_failure_of_the_system_is_one_line(ratings):
+    assert cli("demo", "--out", ratings, status=1).stderr == f"error: {ratings}: File exists\n"
+
+
 def test_the_version_is_the_packages():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert cli("--version").stdout == f"trustream {project['version']}\n"

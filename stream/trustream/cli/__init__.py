@@ -70,8 +70,14 @@ def main() -> None:
     except (TrustreamError, OSError, MemoryError) as error:
         from trustream.cli.display import warn
 
-        warn("error", f"out of memory. {error}" if isinstance(error, MemoryError) else str(error))
+        warn("error", _message(error))
         sys.exit(getattr(error, "exit_status", 1))
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return f"out of memory. {error}" if isinstance(error, MemoryError) else str(error)
 
 
 def _flush() -> None:

@@ -11,6 +11,7 @@ from trustream.report.panel import (
     RED,
     TEAL,
     Panel,
+    Spec,
     axis,
     counting,
     line,
@@ -98,29 +99,12 @@ def evidence(review: Review) -> Panel:
         f"{low}\N{EN DASH}{high - 1}" if low else "none" for low, high in pairwise(EVIDENCE_LEVELS)
     ]
     names.append(f"{EVIDENCE_LEVELS[-1]}+")
-    by_source, by_target = (review.by_evidence.sum(axis=other) for other in (1, 0))
-    lines, shares = [], []
-    ends = ("Source", by_source, BLUE, "#b4c9ee"), ("Target", by_target, TEAL, "#a9dad5")
-    for end, levels, colour, tint in ends:
-        links = levels.sum(axis=(1, 2))
-        aucs = [
-            auc(each) if each.sum(axis=1).min() >= FEWEST_OF_A_SIGN else None for each in levels
-        ]
-        common = {"legendgroup": end, "customdata": links, "x": list(range(len(names)))}
-        hover = "AUC %{y:.3f} on %{customdata:,} links"
-        lines.append(
-            line(end, None, aucs, colour, mode="lines+markers", hovertemplate=hover) | common
-        )
-        bar = {"type": "bar", "name": end, "y": links / links.sum(), "marker": {"color": tint}}
-        shares.append(
-            bar
-            | common
-            | {"yaxis": "y2", "showlegend": False, "hovertemplate": "%{y:.1%} of links"}
-        )
-    if not any(score is not None for each in lines for score in each["y"]):
-        why = (
-            f"An AUC needs at least {FEWEST_OF_A_SIGN} links of each sign at one level of evidence."
-        )
+    traces = [
+        *_by_level("Source", review.by_evidence.sum(axis=1), BLUE),
+        *_by_level("Target", review.by_evidence.sum(axis=0), TEAL),
+    ]
+    if all(score is None for scores in traces[::2] for score in scores["y"]):
+        why = f"An AUC needs at least {FEWEST_OF_A_SIGN} links of each sign at one level."
         return Panel(key, title, why, wide=True)
     links = int(review.by_evidence.sum())
     strangers = 1 - review.by_evidence[1:, 1:].sum() / links
@@ -139,7 +123,26 @@ def evidence(review: Review) -> Panel:
         "AUC by how many links had been learned from the source (src_seen) and towards the target"
         " (dst_seen). The bars show how common each case is. Where a line is low, a prediction is"
         " closer to a guess.",
-        lines + shares,
+        traces,
         layout,
         wide=True,
     )
+
+
+def _by_level(end: str, levels: np.ndarray, colour: str) -> tuple[Spec, Spec]:
+    """A line of the AUC at each level of one end, and bars of the level's share of the links."""
+    links, x = levels.sum(axis=(1, 2)), list(range(len(levels)))
+    aucs = [auc(each) if each.sum(axis=1).min() >= FEWEST_OF_A_SIGN else None for each in levels]
+    scores = line(end, x, aucs, colour, mode="lines+markers", legendgroup=end)
+    shares = {
+        "type": "bar",
+        "name": end,
+        "y": links / links.sum(),
+        "yaxis": "y2",
+        "marker": {"color": colour, "opacity": 0.35},
+        "legendgroup": end,
+        "showlegend": False,
+        "customdata": links,
+        "hovertemplate": "%{customdata:,} links, %{y:.1%}",
+    }
+    return scores | {"hovertemplate": "AUC %{y:.3f}"}, shares
