@@ -77,8 +77,9 @@ def test_the_examples_that_need_no_broker_run(name, at_a_prompt):
     if name == "sources.md":
         Path("ratings.csv").write_text("rater.id,seller,stars,created\n7,bob,5,2024-01-31\n")
     for arguments in shell_examples(page):
-        # The demo has tests of its own.
-        if arguments[0] != "demo" and not NEEDS_A_BROKER.search(" ".join(arguments)):
+        if arguments == ["demo"] and "demo-out/state" not in page:
+            continue  # it has tests of its own, and nothing here reads what it learns
+        if not NEEDS_A_BROKER.search(" ".join(arguments)):
             done = CliRunner().invoke(app, arguments, catch_exceptions=False)
             assert (done.exit_code, bool(done.stdout)) == (0, True), (arguments, done.output)
     for code in blocks(page, "python"):
