@@ -2,6 +2,10 @@
 
 import gzip
 import json
+import signal
+import subprocess
+import sys
+import time
 import tracemalloc
 
 import polars as pl
@@ -64,6 +68,18 @@ def test_a_table_of_users_does_not_turn_back_the_time_of_a_forget(tmp_path):
         write_events(tmp_path / "log", log), resume=tmp_path / "state", users=users
     )
     assert not result.model.engine.knows(["ann"])[0]
+
+
+def test_ctrl_c_ends_a_wait_for_a_silent_pipe():
+    # A background job ignores Ctrl-C, and so would its children.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    command = [sys.executable, "-m", "trustream", "preview", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as waiting:
+        waiting.stdin.write(b"a,b,-1\n" * 100_000)  # more than a pipe holds, so it is being read
+        waiting.stdin.flush()
+        time.sleep(0.5)
+        waiting.send_signal(signal.SIGINT)
+        assert waiting.wait(30) == 130
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def test_every_form_of_the_same_records_gives_the_same_events(tmp_path):
 def test_one_topic_with_links_ratings_users_and_erasures():
     records = [
         {"action": "BLOCK", "who": "a", "whom": "b", "score": 1, "id": 5},
-        {"action": 7, "who": "a", "whom": "c"},
+        {"action": 7.0, "who": "a", "whom": "c"},
         {"action": "vote", "who": "b", "whom": "c", "score": "+1"},
         {"action": "edit", "who": "a", "profile": {"tags": ["Jazz", 80], "bio": "plays"}},
         {"action": "quit", "who": "b", "profile": {"tags": {"not": "labels"}}},
@@ -208,6 +208,7 @@ def test_flags_outrank_the_mapping_and_an_unstated_scale_is_checked(tmp_path):
         ('type = { field = "a", values = { x = "hate" } }', "sources.1.type.values.x = hate"),
         ('sign = { field = "a", trust_min = 4 }', "sources.1.sign: give both"),
         ('sign = { field = "a", trust_min = 2, distrust_max = 4 }', "must be above"),
+        ("src = 'a\\b'", "holds a quote, a backslash"),
         ('sign = "a"\ntype = "follow"', "give sign or type"),
         ('type = "follow"\nlabels = "tags"', "labels is read only from"),
         ('topic = "a"\n[[sources]]\ntopic = "a"', "two sources read a"),
@@ -225,6 +226,8 @@ def test_a_mapping_can_give_every_type():
 def test_config_prints_sources_that_it_reads_back(tmp_path):
     (config := tmp_path / "config.toml").write_text(CONFIG)
     config.write_text(CliRunner().invoke(app, ["config", f"--config={config}"]).stdout)
+    assert load_settings(config=config).sources == SOURCES
+    config.write_text(CliRunner().invoke(app, ["config"]).stdout + CONFIG)
     assert load_settings(config=config).sources == SOURCES
 
 

@@ -11,11 +11,13 @@ import pytest
 from confluent_kafka.admin import NewTopic
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
 from tests import support
 from tests.service.rig.broker import ROOT
 from tests.service.rig.deployment import Deployment
 from tests.service.rig.waiting import PATIENCE, wait_until
+from trustream.cli import app
 from trustream.errors import TrustreamError
 from trustream.kafka.admin import Admin, distance
 from trustream.kafka.sending import Records, deliver
@@ -43,6 +45,10 @@ def block(number):
 def settings_of(service, config=None):
     where = {"bootstrap_servers": service.cluster.servers, "prefix": service.cluster.prefix}
     return load_settings({"service": where}, config)
+
+
+def run(service, *words):
+    return CliRunner().invoke(app, [*words, *service.where], catch_exceptions=False).stdout
 
 
 def settle(service, *topics):
@@ -84,7 +90,8 @@ def test_sources_are_added_paused_and_resumed_with_each_record_answered_once(
         preview.of_topics(settings_of(service, both), None, 3, oldest=False)
     shown, _ = preview.of_topics(settings_of(service, both), REVIEWS, 3, oldest=False)
     assert [each.outcome for each in shown] == ["rejected", "rejected", "skipped"]
-    assert len(preview.of_topics(settings_of(service, avro), None, 5, oldest=True)[0]) == 5
+    shown = run(service, "preview", f"--config={avro}", "--oldest", "--json").splitlines()
+    assert [json.loads(line)["origin"].split(":")[0] for line in shown] == [REVIEWS] * 10
 
     mistaken, learner = service.start(f"--config={both}"), service.start(f"--config={avro}")
     assert "there is no topic app.actions" in mistaken.refusal()
@@ -113,9 +120,12 @@ def test_sources_are_added_paused_and_resumed_with_each_record_answered_once(
     learner = restart(learner, avro)
     send("app.actions", block(3))
     restart(learner, both)
+    settle(service, "app.actions")
+    (export := tmp_path / "export").write_bytes(block(4))
+    run(service, "publish", str(export), f"--config={both}")
     answered = settle(service, REVIEWS, "app.actions")
-    assert [p["src"] for p in answered if p["dst"] == "troll"] == ["1", "2", "3"]
-    assert [p["seq"] for p in answered] == list(range(20 + len(rated) + 3))
+    assert [p["src"] for p in answered if p["dst"] == "troll"] == ["1", "2", "3", "4"]
+    assert [p["seq"] for p in answered] == list(range(20 + len(rated) + 4))
     assert answered[-1]["ts"] > 1e9, "a record without a time has Kafka's"
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trustream.cli.options import AsJson, KafkaOptions, ReadingOptions, SettingsOptions
+from trustream.errors import UsageError
 
 if TYPE_CHECKING:
     from trustream.codec.preview import Outcome
@@ -31,7 +32,6 @@ def preview(
     Example: trustream preview --config trustream.toml --source ratings
     """
     from trustream.cli.display import print_json, warn
-    from trustream.errors import UsageError
 
     chosen, how = kafka.load(settings), reading.reading()
     if logs or how.users:
@@ -44,9 +44,9 @@ def preview(
 
         found, doubts = preview.of_topics(chosen, how.source, limit, oldest=oldest)
     for outcome in found:
-        print_json(outcome) if as_json else _show(outcome)
+        (print_json if as_json else _show)(outcome)
     counts = Counter(outcome.outcome for outcome in found)
-    tally = f"{counts['event']} events, {counts['skipped']} skipped, {counts['rejected']} rejected"
+    tally = f"{counts['event']} mapped, {counts['skipped']} skipped, {counts['rejected']} rejected"
     for doubt in doubts:
         warn("warning", doubt)
     if not counts["event"]:

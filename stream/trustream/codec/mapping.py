@@ -139,10 +139,13 @@ class RecordDecoder:
 
 
 def _translated(written: pl.Series, values: dict[str, str]) -> pl.Series:
-    """The type for each value, which matches exactly or else in any case."""
+    """The type for each value, which matches exactly or else in any case, and 7.0 as 7."""
     folded = {value.casefold(): type for value, type in values.items()}
     found = written.unique().drop_nulls()
-    types = [values.get(each) or folded.get(each.strip().casefold(), NEUTRAL) for each in found]
+    types = [
+        values.get(each) or folded.get(each.strip().casefold().removesuffix(".0"), NEUTRAL)
+        for each in found
+    ]
     return written.replace(found, pl.Series(types, dtype=pl.String))
 
 

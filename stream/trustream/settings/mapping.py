@@ -137,6 +137,9 @@ class Source(_Table):
             raise ValueError('a value of the type is mapped to "sign", but no sign is given')
         if self.src and self.src == self.dst:
             raise ValueError("src and dst name the same field")
+        for path in self.named.values():
+            if not path.isprintable() or {*path} & {*'"\\'}:
+                raise ValueError(f"{path!r} holds a quote, a backslash or a control character")
         types = self._types()
         if types and "user" not in types:
             unused = self.named.keys() & (USER_FIELDS[1:] if "forget" in types else USER_FIELDS)

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, field_validator
+from pydantic import BaseModel, ConfigDict, field_validator, model_serializer
 
 from trustream.settings.caps import Caps
 from trustream.settings.mapping import Source
@@ -31,6 +31,11 @@ class Settings(BaseModel):
         if twice := {topic for topic in topics if topics.count(topic) > 1}:
             raise ValueError(f"two sources read {min(twice)}. Give it one, with a map of types")
         return sources
+
+    @model_serializer(mode="wrap", when_used="json")
+    def _without_empty_sources(self, serialize: Any) -> dict[str, Any]:
+        """In TOML, no `[[sources]]` could be added below `sources = []`."""
+        return {key: value for key, value in serialize(self).items() if value != []}
 
     def of_models(self) -> dict[str, Any]:
         """The settings that decide what is computed. They travel with the state."""

@@ -2,6 +2,8 @@
 
 import codecs
 import io
+import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -82,6 +84,9 @@ def opened(path: str | Path) -> Iterator[Opened]:
             stored = sys.stdin.buffer if is_piped else stack.enter_context(Path(path).open("rb"))
         except OSError as error:
             raise UsageError(f"cannot open {name}: {error.strerror}") from None
+        if os.name == "posix" and not stored.seekable():
+            # Polars handles Ctrl-C in a way that lets a wait for a silent pipe go on.
+            signal.siginterrupt(signal.SIGINT, True)
         try:
             yield Opened(stored, io.BufferedReader(_Unpacked(stored)))
         except UsageError as error:
