@@ -17,7 +17,6 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from confluent_kafka import Producer
 
 from benchmarks.harness import broker, shapes
 from benchmarks.harness.clocks import running
@@ -87,7 +86,8 @@ def _latencies(service: Deployment, load: pl.DataFrame) -> np.ndarray:
     """Seconds for each event, in their order."""
     values, keys = broker.encoded(load.with_row_index("id"))
     cluster, sent, answers, arrivals = service.cluster, 0, [], []
-    producer = Producer({"bootstrap.servers": cluster.servers, "partitioner": "murmur2_random"})
+    # With few requests in flight, as in Java's client, a busy broker gets larger ones and not more.
+    producer = cluster.producer({"max.in.flight": 5})
     producer.list_topics(cluster.events, PATIENCE)
     ends = service.admin.ends([cluster.predictions])
     with closing(broker.reader(service, ends)) as reader:
