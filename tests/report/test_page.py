@@ -36,7 +36,7 @@ def show(browser):
     """Opens a report, and fails the test if it complains or asks for anything else."""
     page, trouble = browser.new_page(offline=True, timezone_id="Asia/Tokyo"), []
     page.set_default_timeout(120_000)
-    page.on("pageerror", trouble.append)
+    page.on("pageerror", lambda error: trouble.append(error.message))
     page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
     page.on("console", lambda line: line.type == "error" and trouble.append(line.text))
     page.on("request", lambda asked: asked.url.startswith("http") and trouble.append(asked.url))
