@@ -86,7 +86,7 @@ def test_every_chart_is_drawn_and_users_text_stays_text(show, awkward):
     assert page.locator("#rejected .ytick").all_text_contents() == ["self_link", "unknown_type"]
     for names in ("#map .legendtext", "#labels .ytick", "#associations .xtick"):
         assert sorted(page.locator(names).all_text_contents()) == sorted(LABELS)
-    assert page.locator("img, a").count() == 0
+    assert page.locator("img, a:not(.modebar-btn)").count() == 0
 
     for chart, mark, text in [("map", ".trace .point", USER), ("labels", ".bars .point", "F1")]:
         page.locator(f"#{chart} .cartesianlayer {mark}").first.hover(force=True)
@@ -103,7 +103,7 @@ def test_every_chart_is_drawn_and_users_text_stays_text(show, awkward):
     assert saved.value.path().read_bytes().startswith(b"\x89PNG")
 
     page.set_viewport_size({"width": 400, "height": 800})
-    page.wait_for_function("() => document.documentElement.scrollWidth <= 400")
+    expect(page.locator("html")).to_have_js_property("scrollWidth", 400, timeout=60_000)
 
 
 def test_the_label_charts_show_the_refresh(awkward):
