@@ -64,9 +64,8 @@ class Server:
         ensure_topics(self._admin, self._config.partitions, "server")
         records: dict[bytes, bytes] = {}
         show = Every(SHOW_SECONDS)
-        with closing(
-            follow_profiles(self._admin, self._pulse, partial(_take, records))
-        ) as profiles:
+        profiles = follow_profiles(self._admin, self._pulse, partial(_take, records))
+        with closing(profiles):
             next(filter(None, profiles))
             self._lookups.profiles = records
             with closing(self._replica.follow(on_duty=False)) as journal:

@@ -1,6 +1,7 @@
 """Where look-ups are served, and who may ask."""
 
 import ipaddress
+import os
 import re
 import socket
 from dataclasses import dataclass, field
@@ -46,8 +47,9 @@ class Endpoint:
         try:
             return socket.create_server(self.address, family=self.family)
         except OSError as error:
+            cause = os.strerror(error.errno or 0)  # its own text repeats the address
             raise TrustreamError(
-                f"cannot serve look-ups at {self}: {error.strerror}. Change --http."
+                f"cannot serve look-ups at {self}: {cause}. Change --http."
             ) from None
 
 
