@@ -10,6 +10,7 @@ from trustream.suggest import Suggestion
 MAX_PAIRS = 1000
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
+Id = Annotated[str, Meta(min_length=1)] | int
 AsOf = Annotated[
     float, Meta(description="Epoch seconds. The answer reflects every event committed before then.")
 ]
@@ -19,11 +20,11 @@ NextSeq = Annotated[
 
 
 class Pair(Struct, gc=False):
-    src: str | int
-    dst: str | int
+    src: Id
+    dst: Id
 
 
-TwoIds = Annotated[list[str | int], Meta(min_length=2, max_length=2)]
+TwoIds = Annotated[list[Id], Meta(min_length=2, max_length=2)]
 PairList = Annotated[list[Pair | TwoIds], Meta(max_length=MAX_PAIRS)]
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from typing import Annotated, Any
 
+import msgspec
 from litestar import Litestar, Request, Response, get, post
 from litestar.exceptions import HTTPException, ValidationException
 from litestar.handlers import HTTPRouteHandler
@@ -106,7 +107,11 @@ def _openapi(routes: list[HTTPRouteHandler], needs_token: bool) -> dict[str, Any
         components=Components(security_schemes={"token": SecurityScheme("http", scheme="bearer")}),
         security=[{"token": []}] if needs_token else None,
     )
-    return Litestar(routes, logging_config=None, openapi_config=config).openapi_schema.to_schema()
+    spec = Litestar(routes, logging_config=None, openapi_config=config).openapi_schema.to_schema()
+    # Litestar's own description of the body leaves out that a pair has two ids.
+    _, body = msgspec.json.schema_components([Pairs], ref_template="#/components/schemas/{name}")
+    spec["components"]["schemas"] |= body
+    return spec
 
 
 def _problem_response(_: Request[Any, Any, Any], error: Exception) -> Response[Problem]:
