@@ -1,7 +1,7 @@
 """A learned state, ready for look-ups and for more events."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from trustream.errors import UsageError
 from trustream.reading import Reading, Scale
 from trustream.records import Profile, Trust
 from trustream.refresh import Refresh, refresh
+from trustream.refresh.digests import Associations
 from trustream.settings import Settings, load_settings
 from trustream.storage.logs import Logs
 from trustream.storage.snapshots import Shelf
@@ -47,9 +48,7 @@ class Model:
         self.settings = settings or load_settings()
         self.refresh = profiles
         """The last refresh of the profiles, if there was one."""
-        self.associations: Sequence[Sequence[str]] = (
-            state.facts.get("associations", ()) if state else ()
-        )
+        self.associations: Associations = state.facts.get("associations", ()) if state else ()
         """Sets of labels that belong together, beside those of the users."""
         self.scale: Scale | None = state.facts.get("scale") if state else None
         """The `trust_min` and `distrust_max` with which its logs were last replayed."""

@@ -12,8 +12,8 @@ def _doc(description: str, **schema: Any) -> msgspec.Meta:
     return msgspec.Meta(description=description, extra_json_schema=schema or None)
 
 
-LINK_TYPES = [kind.name.lower() for kind in Kind if kind < Kind.USER]
-USER_TYPES = [kind.name.lower() for kind in Kind if kind >= Kind.USER]
+EVENT_TYPES = [kind.name.lower() for kind in Kind]
+LINK_TYPES, USER_TYPES = EVENT_TYPES[: Kind.USER], EVENT_TYPES[Kind.USER :]
 
 Sign = Literal["trust", "distrust"]
 UserId = Annotated[str | int, _doc('The integer 7 is the string "7".', minLength=1)]

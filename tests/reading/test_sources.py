@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from trustream.cli import app
 from trustream.codec.checks import KIND_NAMES
 from trustream.codec.json_events import encode_events
-from trustream.codec.mapping import RecordDecoder
+from trustream.codec.source_records import RecordDecoder
 from trustream.errors import UsageError
 from trustream.reading import Reading
 from trustream.settings import load_settings

@@ -9,14 +9,24 @@ from typing import Annotated
 
 import typer
 
-from trustream.cli import evaluate, lookups, preview, replay, service, topics, transfer
+from trustream.cli import (
+    config,
+    evaluate,
+    lookups,
+    preview,
+    replay,
+    schema,
+    service,
+    topics,
+    transfer,
+)
 from trustream.cli.options import with_groups
 from trustream.errors import TrustreamError
 
 PANELS = {
     "Recorded logs": (replay, evaluate, preview),
-    "Look-ups and settings": (lookups,),
-    "Kafka": (service, topics, transfer),
+    "Look-ups and settings": (lookups, config),
+    "Kafka": (service, topics, schema, transfer),
 }
 
 app = typer.Typer(

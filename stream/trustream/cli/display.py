@@ -12,6 +12,8 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from trustream.records import Profile
+
 
 def printable(text: str) -> str:
     """Control characters as escapes, so that a user's text cannot drive the terminal."""
@@ -40,6 +42,12 @@ def print_table(rows: Iterable[Sequence[Any]], header: Sequence[str] = ()) -> No
         console.print(table)
     for line in drawn.get().splitlines():
         print(line.rstrip())
+
+
+def print_profile(profile: Profile, top: int | None = None) -> None:
+    origin = "given" if profile.given else "decided"
+    print(printable(f"{profile.user}: {', '.join(profile.labels) or 'no labels'} ({origin})"))
+    print_table(list(profile.scores.items())[:top])
 
 
 @contextmanager

@@ -1,14 +1,11 @@
-"""`predict`, `suggest`, `profile` and `config`."""
+"""`predict`, `suggest` and `profile`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from trustream.cli.options import AsJson, SettingsOptions
+from trustream.cli.options import AsJson
 from trustream.errors import TrustreamError
-
-if TYPE_CHECKING:
-    from trustream.records import Profile
 
 State = Annotated[
     str, typer.Option(metavar="DIR", help="A replay's state folder, or a service's --state.")
@@ -65,7 +62,7 @@ def profile(user: str, state: State, as_json: AsJson = False) -> None:
 
     Example: trustream profile bob --state out/state
     """
-    from trustream.cli.display import print_json
+    from trustream.cli.display import print_json, print_profile
     from trustream.codec.pairs import user_id
     from trustream.model import load_profiles
 
@@ -82,28 +79,4 @@ def profile(user: str, state: State, as_json: AsJson = False) -> None:
         print_profile(found)
 
 
-def print_profile(profile: "Profile", top: int | None = None) -> None:
-    from trustream.cli.display import print_table, printable
-
-    origin = "given" if profile.given else "decided"
-    print(printable(f"{profile.user}: {', '.join(profile.labels) or 'no labels'} ({origin})"))
-    print_table(list(profile.scores.items())[:top])
-
-
-def config(settings: SettingsOptions, as_json: AsJson = False) -> None:
-    """Print the settings in force, as TOML that --config reads.
-
-    Example: trustream config --set signs.rank=16 > trustream.toml
-    """
-    import msgspec
-
-    from trustream.cli.display import print_json
-
-    if as_json:
-        print_json(settings.load().model_dump(mode="json"))
-    else:
-        tree = settings.load().model_dump(mode="json", exclude_none=True)
-        print(msgspec.toml.encode(tree).decode(), end="")
-
-
-COMMANDS = [predict, suggest, profile, config]
+COMMANDS = [predict, suggest, profile]

@@ -72,8 +72,7 @@ def demo(
 
     Example: trustream demo --out demo-out
     """
-    from trustream.cli.display import print_table
-    from trustream.cli.lookups import print_profile
+    from trustream.cli.display import print_profile, print_table
     from trustream.demo import write_log
     from trustream.refresh import profile_records
     from trustream.storage.outputs import STATE

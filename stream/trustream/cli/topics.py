@@ -1,4 +1,4 @@
-"""`topics` and `schema`."""
+"""`topics`."""
 
 from typing import Annotated, Literal
 
@@ -47,20 +47,4 @@ def topics(
         print_table((t.name, "created" if t.name in created else "verified") for t in wanted)
 
 
-def schema(
-    record: Annotated[
-        Literal["event", "prediction", "profile", "dead-letter"], typer.Argument(metavar="RECORD")
-    ],
-) -> None:
-    """Print the JSON Schema of an event, prediction, profile or dead-letter.
-
-    Example: trustream schema prediction > prediction.json
-    """
-    import json
-
-    from trustream.integrations.schemas import schema_of
-
-    print(json.dumps(schema_of(record), indent=2))
-
-
-COMMANDS = [topics, schema]
+COMMANDS = [topics]

@@ -37,7 +37,7 @@ NEUTRAL = "\0"
 """The type of a row that is skipped."""
 SIGN_TYPES = pl.DataFrame({"type": ["distrust", NEUTRAL, "trust", None]})
 
-Columns = dict[str, pl.Series]
+Fields = dict[str, pl.Series]
 
 
 class Span:
@@ -124,14 +124,14 @@ class TableDecoder:
     def _thresholds(self, trust_min: float, distrust_max: float) -> str:
         return f"--trust-min {trust_min:g} --distrust-max {distrust_max:g}"
 
-    def _checks(self, written: Columns) -> tuple[Check, ...]:
+    def _checks(self, written: Fields) -> tuple[Check, ...]:
         return (BAD_SIGN,) if "sign" in written else ()
 
     def _time_checks(self) -> tuple[Check, ...]:
         """They name the option that would make a date readable."""
         is_unread = pl.col("ts").is_nan() & pl.col("kind").is_not_null()
         if pattern := self._reading.time_format:
-            given = self._option("time_format", pattern).replace("{", "{{").replace("}", "}}")
+            given = unformatted(self._option("time_format", pattern))
             return (Check(is_unread, "bad_time", f"{{time!r:.80}} does not fit {given}"),)
         advice = f"Give its form, as in {self._option('time_format', '%d/%m/%Y')}"
         doubts = {
@@ -154,7 +154,7 @@ class TableDecoder:
         self._has_text_times |= column.dtype == pl.String
         return seconds
 
-    def _types(self, columns: Columns, rows: int) -> pl.Series:
+    def _types(self, columns: Fields, rows: int) -> pl.Series:
         """Each row's type: from its own column, or else its sign, or else the options."""
         edge_type = self._reading.edge_type
         if edge_type == "query":
@@ -202,6 +202,11 @@ class TableDecoder:
         if not is_rating.all():
             signs = np.where(is_rating, signs, cells.to_signs(column).to_numpy())
         return signs, ratings
+
+
+def unformatted(text: str) -> str:
+    """A user's text for the detail of a `Check`, where braces would name columns."""
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 def _about_users(events: pl.DataFrame) -> pl.DataFrame:

@@ -17,7 +17,7 @@ from trustream.refresh.text import incidence
 from trustream.settings import Settings
 from trustream_core.profiles.community import Ranking
 
-__all__ = ["ABLATIONS", "MODELS", "Comparison", "compare"]
+__all__ = ["ABLATIONS", "MODELS", "Comparison", "Truth", "compare"]
 
 Truth = Mapping[str, Sequence[str]]
 

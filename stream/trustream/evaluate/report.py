@@ -1,6 +1,6 @@
 """Every comparison that a log allows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
@@ -8,6 +8,7 @@ from trustream.errors import UsageError
 from trustream.evaluate import links, profiles
 from trustream.observe.summary import Intake
 from trustream.pipeline import Progress, quiet
+from trustream.refresh.digests import Associations
 from trustream.settings import Settings
 from trustream.storage.logs import Logs
 
@@ -27,8 +28,8 @@ def evaluate(
     *,
     models: Sequence[str] = (),
     splits: int = 3,
-    truth: Mapping[str, Sequence[str]] | None = None,
-    associations: Sequence[Sequence[str]] = (),
+    truth: profiles.Truth | None = None,
+    associations: Associations = (),
     progress: Progress = quiet,
 ) -> Report:
     """Compare sign models where the log has signs, and profile models where it has labels."""

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from trustream.errors import TrustreamError, UsageError
-from trustream.records import LINK_TYPES, USER_TYPES, USERS_OF, LinkEvent, UserEvent
+from trustream.records import EVENT_TYPES, USER_TYPES, USERS_OF, LinkEvent, UserEvent
 
 Event = LinkEvent | UserEvent | Mapping[str, Any]
 Record = TypeVar("Record")
@@ -25,8 +25,9 @@ def encode_event(event: Event) -> tuple[bytes, bytes]:
         value = msgspec.json.encode(checked)
     except (TypeError, ValueError, msgspec.ValidationError) as error:
         raise UsageError(f"not an event: {error}") from None
-    if checked.type not in (types := LINK_TYPES + USER_TYPES):
-        raise UsageError(f"not an event: {checked.type!r:.80} is not one of {', '.join(types)}")
+    if checked.type not in EVENT_TYPES:
+        known = ", ".join(EVENT_TYPES)
+        raise UsageError(f"not an event: {checked.type!r:.80} is not one of {known}")
     users = [getattr(checked, name) for name in USERS_OF[record]]
     if None in users or "" in users:
         raise UsageError(f"a {checked.type} event needs {' and '.join(USERS_OF[record])}")

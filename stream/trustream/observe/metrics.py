@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 from prometheus_client import (
     CollectorRegistry,
@@ -16,11 +15,10 @@ from prometheus_client import (
 )
 from prometheus_client.core import HistogramMetricFamily, Metric
 
-from trustream.observe.quality import Quality
-from trustream_core.kinds import Kind
+from trustream.observe.quality import PiledQuality
+from trustream.records import EVENT_TYPES
 
 LATENCY_BOUNDS = np.array([0.01, 0.03, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, math.inf])
-PILE_ROWS = 4096
 REFRESH_OUTCOMES = ("published", "unchanged", "held_back", "failed")
 DEAD_LETTER_REASONS = (
     *("bad_json", "bad_encoding", "bad_row", "bad_sign", "bad_field", "bad_time"),
@@ -92,9 +90,8 @@ class LearnerMetrics(ReplicaMetrics):
             "dead_letters", "Records not applied", reason=DEAD_LETTER_REASONS
         )
         self.skipped = self._counter("skipped", "Records that map to no event")
-        types = [kind.name.lower() for kind in Kind]
-        events = self._counter("events", "Events applied", type=types)
-        self._events = list(map(events.labels, types))
+        events = self._counter("events", "Events applied", type=EVENT_TYPES)
+        self._events = list(map(events.labels, EVENT_TYPES))
         self._event_time = self._gauge("event_timestamp_seconds", "When one was last applied", 0)
         self._threshold = self._gauge("threshold", "The p_trust above which trust is predicted")
         self._auc = self._gauge("window_auc", "AUC of recent predictions")
@@ -144,27 +141,6 @@ class RefreshMetrics(Metrics):
         self.leader.set(0)
         for gauge in (self.time, self.duration, self.f1):
             gauge.set(math.nan)
-
-
-class PiledQuality:
-    """Scoring has a fixed cost that would dwarf a small batch, so those are scored together."""
-
-    def __init__(self) -> None:
-        self._quality = Quality()
-        self._pile: list[pl.DataFrame] = []
-        self._rows = 0
-
-    def update(self, predictions: pl.DataFrame) -> None:
-        self._pile.append(predictions)
-        self._rows += len(predictions)
-        if self._rows >= PILE_ROWS:
-            self.settled()
-
-    def settled(self) -> Quality:
-        if self._rows:
-            self._quality.update(pl.concat(self._pile, rechunk=True))
-        self._pile, self._rows = [], 0
-        return self._quality
 
 
 class Latency:

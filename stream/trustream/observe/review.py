@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from trustream.observe.drift import Drift
-from trustream.observe.scores import BINS, Counts, Outcomes, Rows, column, scored_rows
+from trustream.observe.scores import BINS, Counts, Outcomes, Rows, column
+from trustream.observe.watch import Watch
 
 MOST_STRETCHES = 128
 EVIDENCE_LEVELS = (0, 1, 3, 10, 30, 100)
@@ -31,28 +31,21 @@ def total(stretches: Sequence[Stretch]) -> Counts:
     return reduce(Counts.plus, (stretch.counts for stretch in stretches), Counts.none())
 
 
-class Review:
-    """Queries and repeats are not counted. How the stream is cut into batches changes no count."""
+class Review(Watch):
+    """How the stream is cut into batches changes no count."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.stretches: list[Stretch] = []
         self.width = 25
         """The links in each stretch but the last. It doubles when there would be too many."""
         self.by_evidence = np.zeros((len(EVIDENCE_LEVELS),) * 2 + (2, EVIDENCE_BINS), np.int64)
         """Links by the level of the source, that of the target, the actual sign and the logit."""
-        self.drift = Drift()
-        self.threshold: float | None = None
         self._links = 0
 
-    def update(self, predictions: pl.DataFrame) -> None:
-        if predictions.is_empty():
-            return
-        self.threshold = predictions["threshold"][-1]
-        rows = scored_rows(predictions)
-        outcomes = Outcomes.of(predictions, rows)
+    def _count(self, outcomes: Outcomes, predictions: pl.DataFrame, rows: Rows) -> None:
         self._count_by_stretch(outcomes, predictions, rows)
         self._count_by_evidence(outcomes, predictions, rows)
-        self.drift.update(outcomes.errors, column(predictions, "seq")[rows])
 
     @property
     def overall(self) -> Counts:

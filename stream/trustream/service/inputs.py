@@ -9,8 +9,8 @@ import polars as pl
 
 from trustream.codec.batch import Decoded, Fault
 from trustream.codec.json_events import ENCODER, decode_events
-from trustream.codec.mapping import RecordDecoder
 from trustream.codec.results import dead_letter
+from trustream.codec.source_records import RecordDecoder
 from trustream.errors import TrustreamError, UsageError
 from trustream.kafka.admin import Admin, Layout
 from trustream.kafka.cluster import Offsets

@@ -45,7 +45,7 @@ class Published:
             self._parts = [_standing(pl.concat(self._parts))]
         return self._parts[0]
 
-    def users(self, whom: pl.Expr | bool = True) -> pl.Series:
+    def users(self, whom: pl.Expr) -> pl.Series:
         """Those of them who have a profile."""
         return _standing(pl.concat(self._parts).select("user", "refresh").filter(whom))["user"]
 

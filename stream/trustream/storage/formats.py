@@ -14,7 +14,8 @@ import polars as pl
 from trustream.codec import columns
 from trustream.codec.batch import Decoded
 from trustream.codec.json_events import decode_events
-from trustream.codec.mapping import MappedTable, RecordDecoder
+from trustream.codec.mapping import MappedTable
+from trustream.codec.source_records import RecordDecoder
 from trustream.codec.tables import TableDecoder
 from trustream.errors import UsageError
 from trustream.settings.mapping import Source

@@ -15,11 +15,11 @@ from trustream.storage.delimited import Rows
 
 PIECE_ROWS = 1 << 16
 
-Path = tuple[Any, ...]
+Route = tuple[Any, ...]
 """A column's position, and then the keys that lead to a field nested in it."""
 
 
-def fields_of(frame: Any, *, nested: bool) -> list[tuple[str, Path]]:
+def fields_of(frame: Any, *, nested: bool) -> list[tuple[str, Route]]:
     """Each column's name and path, and after them, if asked, nested fields such as `rater.id`."""
     is_polars = isinstance(frame, pl.DataFrame | pl.LazyFrame)
     if not is_polars and not hasattr(frame, "iloc"):
@@ -27,7 +27,7 @@ def fields_of(frame: Any, *, nested: bool) -> list[tuple[str, Path]]:
             f"expected a path, or a polars or pandas frame, not {type(frame).__name__}"
         )
     names = frame.collect_schema().names() if is_polars else [str(name) for name in frame.columns]
-    fields: list[tuple[str, Path]] = [(name, (at,)) for at, name in enumerate(names)]
+    fields: list[tuple[str, Route]] = [(name, (at,)) for at, name in enumerate(names)]
     if nested:
         shapes = (
             frame.collect_schema().dtypes()
@@ -39,7 +39,7 @@ def fields_of(frame: Any, *, nested: bool) -> list[tuple[str, Path]]:
     return fields
 
 
-def read_rows(frame: Any, fields: list[tuple[str, Path]], columns: Columns) -> Iterator[Rows]:
+def read_rows(frame: Any, fields: list[tuple[str, Route]], columns: Columns) -> Iterator[Rows]:
     """Places are row numbers, from 1."""
     paths = {field: fields[at][1] for field, at in columns.items()}
     parts: Iterator[pl.DataFrame]
@@ -71,12 +71,12 @@ def _inside(column: Any, keys: list[str]) -> Any:
     return reduce(lambda outer, key: outer.struct.field(key), keys, column)
 
 
-def _from_polars(frame: pl.DataFrame, field: str, path: Path) -> pl.Series:
+def _from_polars(frame: pl.DataFrame, field: str, path: Route) -> pl.Series:
     at, *keys = path
     return _inside(frame.to_series(at), keys).alias(field)
 
 
-def _from_pandas(frame: Any, field: str, path: Path) -> pl.Series:
+def _from_pandas(frame: Any, field: str, path: Route) -> pl.Series:
     at, *keys = path
     column = frame.iloc[:, at]
     if keys:

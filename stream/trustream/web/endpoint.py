@@ -1,5 +1,6 @@
 """Where look-ups are served, and who may ask."""
 
+import codecs
 import ipaddress
 import os
 import re
@@ -71,7 +72,7 @@ def _resolved(written: str) -> tuple[socket.AddressFamily, tuple[Any, ...]]:
 def _token(file: str) -> bytes:
     """No message repeats `file`, which may be the token itself, given by mistake."""
     try:
-        token = Path(file).read_bytes().removeprefix(b"\xef\xbb\xbf").strip()
+        token = Path(file).read_bytes().removeprefix(codecs.BOM_UTF8).strip()
     except OSError as error:
         raise UsageError(f"cannot read service.http_token_file: {error.strerror}") from None
     if not TOKEN.fullmatch(token):

@@ -1,0 +1,118 @@
+"""The records of one of the `[[sources]]`, through its decoder and its mapping, to events."""
+
+import pkgutil
+import sys
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from pathlib import Path
+from types import NoneType
+from typing import Any
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from trustream.codec import cells
+from trustream.codec.batch import Decoded, Fault
+from trustream.codec.checks import MAX_RECORD_BYTES
+from trustream.codec.json_events import ENCODER, decode_events, parse
+from trustream.codec.mapping import MappedTable
+from trustream.errors import UsageError
+from trustream.settings.mapping import Source
+
+Records = Sequence[bytes]
+
+
+class RecordDecoder:
+    """Decodes records: JSON objects, or whatever the source's `decoder` reads.
+
+    >>> types = {"field": "did", "values": {"mute": "distrust"}}
+    >>> source = Source(src="by.id", dst="of", type=types)
+    >>> records = [b'{"by":{"id":7},"of":"bob","did":"mute"}', b'{"did":"view"}']
+    >>> decoded = RecordDecoder(source).decode(records, range(2))
+    >>> decoded.batch["src", "dst"].rows(), decoded.skipped
+    ([('7', 'bob')], 1)
+    """
+
+    def __init__(self, source: Source) -> None:
+        self._function = _imported(source.decoder) if source.decoder else None
+        self._table = MappedTable(source) if source.maps_fields else None
+        self._fields = source.fields
+        keys = {key for path in self._fields.values() for key in (path, path.partition(".")[0])}
+        self._attributes = {key: f"field{number}" for number, key in enumerate(keys)}
+        record = msgspec.defstruct(
+            "Record",
+            [(attribute, Any, None) for attribute in self._attributes.values()],
+            rename={attribute: key for key, attribute in self._attributes.items()},
+            gc=False,
+        )
+        self._json = msgspec.json.Decoder(record)
+
+    def decode(self, records: Records, places: Sequence[int]) -> Decoded:
+        """An empty record is a tombstone, and skipped. A bad one costs only itself."""
+        count, faults = len(records), list[Fault]()
+        if self._function:
+            records = [self._as_json(*each, faults) for each in zip(records, places, strict=True)]
+        if not all(records):
+            places = [place for place, record in zip(places, records, strict=True) if record]
+            records = [record for record in records if record]
+        batch, invalid, _ = self._mapped(records, places)
+        faults = sorted(faults + invalid)
+        return Decoded(batch, faults, count - len(batch) - len(faults))
+
+    def doubts(self) -> list[str]:
+        return self._table.doubts() if self._table else []
+
+    def _as_json(self, record: bytes, place: int, faults: list[Fault]) -> bytes:
+        """What the decoder makes of a record. As JSON, its dates and UUIDs need no rules."""
+        assert self._function
+        if len(record) > MAX_RECORD_BYTES:
+            faults.append(Fault(place, "too_large", f"the record is over {MAX_RECORD_BYTES} bytes"))
+            return b""
+        try:
+            if not record or (decoded := self._function(record)) is None:
+                return b""
+            if (encoded := ENCODER.encode(decoded)).startswith(b"{"):
+                return encoded
+            detail = f"the decoder returned {type(decoded).__name__}, and not a dict or None"
+        except (Exception, SystemExit) as error:
+            detail = f"the decoder failed with {error!r}"
+        faults.append(Fault(place, "bad_record", detail.encode(errors="replace").decode()))
+        return b""
+
+    def _mapped(self, records: Records, places: Sequence[int]) -> Decoded:
+        if not self._table:
+            return decode_events(records, places)
+        parsed, broken = parse(self._json, records)
+        faults = [Fault(places[at], *why) for at, why in broken.items()]
+        place = np.delete(np.fromiter(places, np.uint64, len(places)), list(broken))
+        columns = [
+            cells.from_values(field, self._values(parsed, path))
+            for field, path in self._fields.items()
+        ]
+        return self._table.decode(pl.DataFrame([*columns, pl.Series("place", place)]), faults)
+
+    def _values(self, parsed: list[Any], path: str) -> list[Any]:
+        """`rater.id` is a field of `rater`, or in a flattened record a key of its own."""
+        first, *inner = path.split(".")
+        values = cells.inside(list(map(attrgetter(self._attributes[first]), parsed)), inner)
+        if inner and NoneType in set(map(type, values)):
+            flat = map(attrgetter(self._attributes[path]), parsed)
+            values = [b if a is None else a for a, b in zip(values, flat, strict=True)]
+        return values
+
+
+def _imported(name: str) -> Callable[[bytes], Any]:
+    # As `python -m` would, but last, so that a file here cannot stand in for a library.
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
+    try:
+        function = pkgutil.resolve_name(name)
+    except Exception as error:
+        raise UsageError(
+            f"cannot import the decoder {name}: {error!r}."
+            " Install its package, or put it in the working folder or on PYTHONPATH."
+        ) from None
+    if not callable(function):
+        raise UsageError(f"the decoder {name} is not a function")
+    return function
