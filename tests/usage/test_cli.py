@@ -37,7 +37,7 @@ def ratings(tmp_path):
 pytestmark = pytest.mark.xdist_group("cli")
 
 
-def test_the_demo_learns_and_writes_records_of_the_contract(demo):
+def test_the_demo_learns_and_writes_the_documented_records(demo):
     out, printed = demo
     summary = json.loads((out / "summary.json").read_text())
     predictions, profiles = (
@@ -61,9 +61,8 @@ def test_the_demo_ends_with_what_to_look_at(demo):
     assert "Drift was noticed" in (out / "report.html").read_text()
 
 
-@pytest.mark.parametrize("page", ["docs/report.md"])
-def test_the_manual_shows_the_demos_scores(demo, page):
-    manual = (ROOT / page).read_text()
+def test_the_readme_shows_the_demos_scores(demo):
+    manual = (ROOT / "README.md").read_text()
     for name in ("events applied", "AUC", "macro-F1"):
         shown, measured = (
             float(re.search(rf"^{name} +([\d.,]+)", text, re.MULTILINE)[1].replace(",", ""))

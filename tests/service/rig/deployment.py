@@ -60,7 +60,7 @@ class Deployment:
         self.send(events.links(sum(map(len, self.sent)), count, users))
 
     def send(self, some):
-        """Events as a frame or as dictionaries, keyed as the contract says."""
+        """Events as a frame or as dictionaries, keyed by their user."""
         frame = pl.DataFrame(some, infer_schema_length=None)
         self.sent.append(frame)
         keys = frame.select(pl.coalesce(pl.col("^(src|user)$"))).to_series()
