@@ -60,15 +60,17 @@ def write(
 
 
 def after_touching(
-    words: Callable[[UInt32[Array, ""]], UInt32[Array, ""]], count: UInt32[Array, ""]
+    words: Callable[[UInt32[Array, ""]], UInt32[Array, ""]],
+    start: UInt32[Array, ""],
+    end: UInt32[Array, ""],
 ) -> UInt32[Array, ""]:
-    """`count`, once `words(i)` has been read for each event: a prefetch, which XLA lacks.
+    """`end`, once `words(i)` has been read for each event up to it: a prefetch, which XLA lacks.
 
     A loop this short keeps many cache misses in flight, where the real loop waits for each in
-    turn. The minimum is always `count`, but the compiler cannot know, and so keeps the reads.
+    turn. The minimum is always `end`, but the compiler cannot know, and so keeps the reads.
     """
     top = jnp.uint32(1 << 31)
-    return jnp.minimum(count, lax.fori_loop(jnp.uint32(0), count, lambda i, x: x | words(i), top))
+    return jnp.minimum(end, lax.fori_loop(start, end, lambda i, x: x | words(i), top))
 
 
 def scramble(word: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:

@@ -109,4 +109,4 @@ def _resolve(
         return table.touch(MASK, slots, src_key) | table.touch(MASK, slots, dst_key)
 
     start = directory, jnp.zeros((BLOCK, 3), jnp.uint32)
-    return lax.fori_loop(jnp.uint32(0), after_touching(touch, count), step, start)
+    return lax.fori_loop(jnp.uint32(0), after_touching(touch, jnp.uint32(0), count), step, start)

@@ -144,5 +144,5 @@ def _apply(
         )
         return links, write(output, i, jnp.stack([forward, backward, refused.astype(jnp.uint32)]))
 
-    count = after_touching(lambda i: table.touch(MASK, links.slots, key(i)), count)
+    count = after_touching(lambda i: table.touch(MASK, links.slots, key(i)), jnp.uint32(0), count)
     return lax.fori_loop(jnp.uint32(0), count, step, (links, jnp.zeros((BLOCK, 3), jnp.uint32)))

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jaxlib.xla_client import execution_stream_id
 from jaxtyping import Array, UInt32
 from numpy.typing import NDArray
 
@@ -20,7 +21,11 @@ from trustream_core.signs.model import Ends, Link, SignModel
 
 FEWEST_USERS = 1 << 20
 """Rows take memory only once they are used, and each new size of table means a compilation."""
+STREAM = 1
+"""JAX runs the calls of one stream in turn, and the next batch's ids should not wait for ours."""
 CACHE_LINE_WORDS = 16
+AHEAD = 64
+"""Events whose records are fetched together. Those of a whole block would not fit the cache."""
 
 
 class Learner(NamedTuple):
@@ -71,8 +76,9 @@ def add_users(learner: Learner, signs: Signs, first: int, seeds: NDArray[np.uint
     if 2 * (first + len(seeds)) > len(signs.records):
         signs = build(np.asarray(signs.records)[: 2 * first], signs.shared, first + len(seeds))
     records = signs.records
-    for block, count in blocks([np.arange(first, first + len(seeds)), seeds]):
-        records = _add_users(learner, records, block, count)
+    with execution_stream_id(STREAM):
+        for block, count in blocks([np.arange(first, first + len(seeds)), seeds]):
+            records = _add_users(learner, records, block, count)
     return Signs(records, signs.shared)
 
 
@@ -81,7 +87,8 @@ def run(learner: Learner, signs: Signs, events: Events) -> tuple[Signs, Callable
 
     The loop goes on in a thread of JAX's. Any thread may wait for the answers.
     """
-    signs, words = in_blocks(partial(_run, learner), signs, events)
+    with execution_stream_id(STREAM):
+        signs, words = in_blocks(partial(_run, learner), signs, events)
 
     def answers() -> Answers:
         p_trust, threshold, *seen = words()
@@ -141,21 +148,23 @@ def _run(
         )
 
     def period(carry: _Carry) -> _Carry:
-        carry = lax.while_loop(lambda c: (c.i < count) & ~model.is_due(c.signs.shared), step, carry)
+        end = after_touching(
+            partial(touch, carry.signs.records), carry.i, jnp.minimum(carry.i + AHEAD, count)
+        )
+        carry = lax.while_loop(lambda c: (c.i < end) & ~model.is_due(c.signs.shared), step, carry)
         records, shared = carry.signs
         # It runs once or not at all. Unlike a conditional, a loop updates its state in place.
         shared = lax.while_loop(model.is_due, partial(_traced_once(model.review), config), shared)
         return carry._replace(signs=Signs(records, shared))
 
-    def touch(i: Array) -> Array:
-        last = signs.records.shape[1] - 1
+    def touch(records: Array, i: Array) -> Array:
+        last = records.shape[1] - 1
         touched = jnp.uint32(0)
         for place in places(i)[: 4 if model.READS_BOTH_ROLES else 2]:
             for word in {*range(0, last, CACHE_LINE_WORDS), last}:
-                touched |= read(signs.records, place)[word]
+                touched |= read(records, place)[word]
         return touched
 
-    count = after_touching(touch, count)
     zero = jnp.uint32(0)
     first = _Carry(zero, signs, fetch(signs.records, zero), jnp.zeros((BLOCK, 4), jnp.uint32))
     last = lax.while_loop(lambda c: c.i < count, period, first)

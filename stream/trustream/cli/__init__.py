@@ -67,7 +67,7 @@ def _root(
 
 def main() -> None:
     # Importing and tracing JAX make many objects and little garbage.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     # The engine gives up the GIL often, and by default would wait 5 ms each time to get it back.
     sys.setswitchinterval(0.0002)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -76,6 +76,7 @@ def main() -> None:
         try:
             app(prog_name="trustream")
         finally:
+            gc.freeze()  # or Python would spend half a second on garbage as it exits
             _flush()
     except (TrustreamError, OSError, MemoryError) as error:
         from trustream.cli.display import warn

@@ -18,6 +18,8 @@ from trustream_core.kinds import Kind
 Event = TypeVar("Event")
 
 ENCODER = msgspec.json.Encoder()
+PIECE = 2048
+"""Records whose Python objects stay in the cache until they have become columns."""
 HANDFUL = 512
 """Records decoded between two chances for other threads to take the GIL."""
 
@@ -59,25 +61,18 @@ def decode_events(
     (['7'], ['bad_json'])
     """
     place = _places(places)
-    heads, broken = parse(HEAD_DECODER, records)
+    starts = range(0, max(len(records), 1), PIECE)
+    pieces = [_heads(records[start : start + PIECE], default_type) for start in starts]
+    broken = {
+        start + at: why
+        for start, (_, some) in zip(starts, pieces, strict=True)
+        for at, why in some.items()
+    }
     faults = [Fault(place[at], *why) for at, why in broken.items()]
     at = pl.Series("at", np.delete(np.arange(len(records)), list(broken)))
-    types = pl.Series("type", [head.type or default_type for head in heads], pl.String)
-    written = [head.ts for head in heads]
-    is_text = str in set(map(type, written))
-    time = pl.Series("time", written, pl.String if is_text else pl.Float64, strict=False)
-    events = pl.DataFrame(
-        [
-            at,
-            place.gather(at),
-            types,
-            to_kinds(types),
-            _ids("src", [head.src for head in heads]),
-            _ids("dst", [head.dst for head in heads]),
-            _ids("id", [head.id for head in heads]),
-            time,
-            to_seconds(time).alias("ts"),
-        ]
+    events = pl.concat((heads for heads, _ in pieces), how="vertical_relaxed", rechunk=True)
+    events = events.hstack(
+        [at, place.gather(at), to_kinds(events["type"]), to_seconds(events["time"]).alias("ts")]
     )
     is_about_user = (events["kind"] >= Kind.USER).fill_null(False)
     if is_about_user.any():
@@ -136,6 +131,22 @@ def encode_events(batch: pl.DataFrame) -> list[bytes]:
         )
         for kind, src, dst, ts, id, name, labels, text, vector in columns.iter_rows()
     ]
+
+
+def _heads(
+    records: Sequence[bytes | str], default_type: str | None
+) -> tuple[pl.DataFrame, dict[int, tuple[str, str]]]:
+    heads, broken = parse(HEAD_DECODER, records)
+    times = [head.ts for head in heads]
+    is_text = str in set(map(type, times))
+    columns = [
+        pl.Series("type", [head.type or default_type for head in heads], pl.String),
+        _ids("src", [head.src for head in heads]),
+        _ids("dst", [head.dst for head in heads]),
+        _ids("id", [head.id for head in heads]),
+        pl.Series("time", times, pl.String if is_text else pl.Float64, strict=False),
+    ]
+    return pl.DataFrame(columns), broken
 
 
 def _places(places: Iterable[int]) -> pl.Series:

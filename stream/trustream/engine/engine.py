@@ -1,6 +1,7 @@
 """The engine: it takes a batch through users, links and the sign model, in that order."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -152,8 +153,10 @@ class Engine:
     def export(self) -> State:
         """Everything that was learned, and nothing of forgotten users but a keyed hash."""
         ids = self._users.ids()
-        kept = ids.is_not_null().to_numpy(writable=True)
-        pairs, relations = links.export(self._links)
+        kept = ids.is_not_null().to_numpy()
+        with ThreadPoolExecutor(1) as beside:
+            signs = beside.submit(self._signs.export, np.append(True, kept[1:]))  # with the prior
+            pairs, relations = links.export(self._links)
         if len(self._users) + 1 < len(kept):
             intact = kept[pairs].all(axis=1)
             pairs = np.cumsum(kept, dtype=np.uint32)[pairs[intact]]
@@ -161,7 +164,6 @@ class Engine:
         pairs -= 1  # from rows to positions among the users
         users = ids.to_frame().with_row_index("row").filter(kept)
         users = users.join(self._attributes.latest(), "row", "left", maintain_order="left")
-        kept[NOBODY] = True
         erasure_facts, erasures = self._erasures.export()
         return State(
             facts={
@@ -171,7 +173,7 @@ class Engine:
                 "links": self.links,
                 "erasures": erasure_facts,
             },
-            arrays={"pairs": pairs, "relations": relations, **self._signs.export(kept)},
+            arrays={"pairs": pairs, "relations": relations, **signs.result()},
             frames={"users": users.drop("row"), "erasures": erasures},
         )
 

@@ -11,6 +11,7 @@ import logging
 import os
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ from trustream.errors import TrustreamError, UsageError
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+THREADS = 2
 
 logger = logging.getLogger(__name__)
 
@@ -145,14 +147,17 @@ class Shelf:
     def _save(self, number: int, state: State, made: float) -> None:
         self.delete(number)
         self._files.makedirs(self._path(number), exist_ok=True)
-        checksums = {}
         parts: dict[str, Any] = {**state.arrays, **state.frames}
-        for name, value in parts.items():
+
+        def write(name: str, value: Any) -> tuple[str, str]:
             is_frame = isinstance(value, pl.DataFrame)
             file = f"{name}.parquet" if is_frame else f"{name}.npy"
             pieces = _as_parquet(value) if is_frame else _as_npy(value)
-            checksums[file] = _checksum(*pieces)
             self._write(self._path(number, file), *pieces)
+            return file, _checksum(*pieces)
+
+        with ThreadPoolExecutor(THREADS) as pool:
+            checksums = dict(pool.map(write, parts, parts.values()))
         content = {"facts": state.facts, "files": checksums}
         manifest = {
             "format": FORMAT,
