@@ -12,15 +12,26 @@ from jax.experimental.buffer_callback import buffer_callback
 from jaxtyping import Array, UInt32
 from numpy.typing import NDArray
 
+LEAST_BYTES = 1 << 27
+MOST_ROWS = 1 << 31
+
 
 def on_cpu(tree: Any) -> Any:
     """Pin state to the CPU. One event after another is no work for a GPU."""
     return jax.device_put(tree, jax.devices("cpu")[0], may_alias=False)
 
 
-def table_of(rows: NDArray[np.uint32], capacity: int = 0) -> UInt32[Array, "capacity words"]:
-    """A table that starts with a copy of `rows`. The rest is undefined, and takes no memory yet."""
-    shape = max(capacity, len(rows)), rows.shape[1]
+def table_of(rows: NDArray[np.uint32], room: int = 0) -> UInt32[Array, "capacity words"]:
+    """A copy of `rows`, and at least `room` more that are undefined and take no memory yet.
+
+    A loop is compiled again for each capacity, so there are few: the first is for about a million
+    users, and each is four times the one before.
+    """
+    words = rows.shape[1]
+    capacity = 1 << (LEAST_BYTES // (4 * words) - 1).bit_length()
+    while capacity < len(rows) + room:
+        capacity *= 4
+    shape = min(capacity, MOST_ROWS), words
     table = _allocator(shape)().block_until_ready()
     address = table.unsafe_buffer_pointer()
     if hasattr(mmap, "MADV_HUGEPAGE"):
@@ -28,8 +39,8 @@ def table_of(rows: NDArray[np.uint32], capacity: int = 0) -> UInt32[Array, "capa
         page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
         ctypes.CDLL(None).madvise(page, ctypes.c_size_t(table.nbytes), mmap.MADV_HUGEPAGE)
     # Nothing else has seen the array, so it may still change.
-    words = ctypes.cast(address, ctypes.POINTER(ctypes.c_uint32))
-    np.ctypeslib.as_array(words, shape)[: len(rows)] = rows
+    start = ctypes.cast(address, ctypes.POINTER(ctypes.c_uint32))
+    np.ctypeslib.as_array(start, shape)[: len(rows)] = rows
     return table
 
 

@@ -13,11 +13,11 @@ from jaxtyping import Array, UInt32
 from numpy.typing import NDArray
 
 from trustream_core import table
-from trustream_core.allocation import on_cpu, table_of
-from trustream_core.blocks import BLOCK, in_blocks
+from trustream_core.blocks import BLOCK
 from trustream_core.compiled import after_touching, kernel, read, write
 from trustream_core.directory import NOBODY
 from trustream_core.kinds import Kind, Relation
+from trustream_core.table import Contents, Table
 
 RELATION_BITS = len(Relation)
 RELATIONS = (1 << RELATION_BITS) - 1
@@ -43,12 +43,6 @@ SIGNS = np.array(
 """The sign that each set of relations holds."""
 
 
-class Links(NamedTuple):
-    slots: table.Slots
-    used: UInt32[Array, ""]  # slots, with those of pairs between whom nothing stands any more
-    pairs: UInt32[Array, ""]  # with a relation in either direction
-
-
 class Before(NamedTuple):
     """What stood between each event's users just before it."""
 
@@ -61,13 +55,13 @@ class Before(NamedTuple):
         return cls(np.zeros(events, np.uint32), np.zeros(events, np.uint32), np.zeros(events, bool))
 
 
-def build(rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int) -> Links:
-    """The table that `export` describes. `pairs` is what counts towards the cap."""
-    slots = table.build(MASK, (rows << RELATION_BITS | relations).astype(np.uint32), 0)
-    return Links(slots, *on_cpu((np.uint32(len(rows)), np.uint32(pairs))))
+def build(rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int) -> Table:
+    """The table that `export` describes. Its `live` counts the `pairs` with a relation."""
+    entries = (rows << RELATION_BITS | relations).astype(np.uint32)
+    return table.build(MASK, entries, len(entries), pairs)
 
 
-def export(links: Links) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
+def export(links: Table) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
     """[pairs, 2] rows, sorted, and the relations from each of the two to the other."""
     rows = _standing(links)
     relations, packed = np.empty(rows.shape, np.uint8), rows.view(np.uint64)[:, 0]
@@ -86,63 +80,60 @@ def export(links: Links) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
 
 
 def apply(
-    links: Links,
+    links: Table,
     kinds: NDArray[np.uint8],
     src: NDArray[np.uint32],
     dst: NDArray[np.uint32],
     max_pairs: int,
-) -> tuple[Links, Before]:
+) -> tuple[Table, Before]:
     """Apply events in order. Those with an unknown user change nothing. Consumes `links`."""
-    if not table.fits(links.slots, int(links.used) + len(kinds)):
+    if not links.fits(len(kinds)):
         entries = _standing(links)
         # Without the spare room, steady churn near the limit would rebuild for every batch.
-        slots = table.build(MASK, entries, len(kinds) + len(entries) // 8)
-        links = links._replace(slots=slots, used=on_cpu(np.uint32(len(entries))))
-    links, answers = in_blocks(_apply, links, (kinds, src, dst), max_pairs)
-    forward, backward, refused = answers()
+        room = len(kinds) + len(entries) // 8
+        links = table.build(MASK, entries, len(entries), links.live, room)
+    links, (forward, backward, refused) = table.update(_apply, links, (kinds, src, dst), max_pairs)
     return links, Before(forward, backward, refused.astype(bool))
 
 
-def copy(links: Links) -> Links:
-    return Links(table_of(np.asarray(links.slots)), *on_cpu(links[1:]))
-
-
-def _standing(links: Links) -> NDArray[np.uint32]:
-    slots = np.asarray(links.slots)
+def _standing(links: Table) -> NDArray[np.uint32]:
+    slots = links.slots()
     return slots.compress(slots.view(np.uint64)[:, 0] & (RELATIONS << 32 | RELATIONS), axis=0)
 
 
 @kernel()
 def _apply(
-    links: Links,
+    links: Contents,
     events: UInt32[Array, "block 3"],
     count: UInt32[Array, ""],
     max_pairs: UInt32[Array, ""],
-) -> tuple[Links, UInt32[Array, "block 3"]]:
+) -> tuple[Contents, UInt32[Array, "block 3"]]:
     def key(i: Array) -> Array:
         _, src, dst = read(events, i)
         return jnp.stack([jnp.minimum(src, dst), jnp.maximum(src, dst)]) << RELATION_BITS
 
-    def step(i: Array, carry: tuple[Links, Array]) -> tuple[Links, Array]:
+    def step(i: Array, carry: tuple[Contents, Array]) -> tuple[Contents, Array]:
         links, output = carry
+        _, used, pairs = links.counts
         kind, src, dst = read(events, i)
-        slot, entry = table.find(MASK, links.slots, key(i))
+        slot, entry = table.find(MASK, links, key(i))
         low, high = entry & RELATIONS
         forward, backward = jnp.where(src < dst, low, high), jnp.where(src < dst, high, low)
 
         clears, sets = read(jnp.asarray(TRANSITIONS), kind)
         after = jnp.where((src == NOBODY) | (dst == NOBODY), 0, forward & ~clears | sets)
         stood, stands = (forward | backward) != 0, (after | backward) != 0
-        refused = stands & ~stood & (links.pairs >= max_pairs)
+        refused = stands & ~stood & (pairs >= max_pairs)
         changed = (after != forward) & ~refused
 
         both = jnp.where(src < dst, jnp.stack([after, backward]), jnp.stack([backward, after]))
-        links = Links(
-            write(links.slots, slot, jnp.where(changed, key(i) | both, entry)),
-            links.used + (changed & (entry[0] == 0)),
-            links.pairs + (changed & stands) - (changed & stood),
+        links = links.with_entry(
+            slot,
+            jnp.where(changed, key(i) | both, entry),
+            used + (changed & (entry[0] == 0)),
+            pairs + (changed & stands) - (changed & stood),
         )
         return links, write(output, i, jnp.stack([forward, backward, refused.astype(jnp.uint32)]))
 
-    count = after_touching(lambda i: table.touch(MASK, links.slots, key(i)), jnp.uint32(0), count)
+    count = after_touching(lambda i: table.touch(MASK, links, key(i)), jnp.uint32(0), count)
     return lax.fori_loop(jnp.uint32(0), count, step, (links, jnp.zeros((BLOCK, 3), jnp.uint32)))

@@ -14,7 +14,7 @@ from tests.support import PRESETS, about, batch, contents, engine, events, link
 from trustream.demo import Community
 from trustream.errors import UsageError
 from trustream.storage.snapshots import Shelf
-from trustream_core.signs import loop
+from trustream_core import allocation, table
 
 WARM_UP = batch(Community(30).links(200))
 
@@ -46,13 +46,13 @@ def test_one_event_at_a_time_gives_the_same(preset):
 
 
 def test_growth_and_sweeps_change_nothing(monkeypatch):
-    monkeypatch.setattr(loop, "FEWEST_USERS", 1 << 16)
+    monkeypatch.setattr(allocation, "LEAST_BYTES", 1 << 21)
     links = Community(2_000_000).links(230_000, follows=0.2)
     leavers = batch([about("forget", user) for user in links["src"][:30_000]])
     stream = pl.concat([batch(links[:60_000]), leavers, batch(links[60_000:])])
 
     whole = in_pieces(engine(), stream, [])
-    assert len(whole[1][2]) > 3 * loop.FEWEST_USERS
+    assert len(whole[1][2]) > 3 * table.SMALLEST // 2
     assert in_pieces(engine(), stream, [4097, 65_000, 89_999, 131_072, 200_001], restored) == whole
 
 

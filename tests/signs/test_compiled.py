@@ -25,9 +25,11 @@ def signs(model):
 PROGRAMS = {
     "paper": lambda: signs(paper),
     "default": lambda: signs(default),
-    "users": lambda: directory._resolve.lower(directory.build(events(3)[:0]), events(7), ONE, ONE),
+    "users": lambda: directory._resolve.lower(
+        directory.build(events(3)[:0]).contents, events(7), ONE, ONE
+    ),
     "links": lambda: links._apply.lower(
-        links.build(events(2)[:0], events(2)[:0], 0), events(3), ONE, ONE
+        links.build(events(2)[:0], events(2)[:0], 0).contents, events(3), ONE, ONE
     ),
 }
 

@@ -19,8 +19,6 @@ from trustream_core.signs import packing
 from trustream_core.signs.config import SignConfig
 from trustream_core.signs.model import Ends, Link, SignModel
 
-FEWEST_USERS = 1 << 20
-"""Rows take memory only once they are used, and each new size of table means a compilation."""
 STREAM = 1
 """JAX runs the calls of one stream in turn, and the next batch's ids should not wait for ours."""
 CACHE_LINE_WORDS = 16
@@ -55,12 +53,9 @@ class Answers(NamedTuple):
     dst_seen: NDArray[np.uint32]
 
 
-def build(records: NDArray[np.uint32] | Array, shared: Any, users: int = 0) -> Signs:
-    """The state that holds these records, and has room for `users` in all."""
-    capacity = FEWEST_USERS
-    while capacity < max(users, len(records) // 2):
-        capacity *= 4
-    return Signs(table_of(np.asarray(records), 2 * capacity), on_cpu(shared))
+def build(records: NDArray[np.uint32] | Array, shared: Any, more_users: int = 0) -> Signs:
+    """The state that holds a copy of these records, and has room for those of `more_users`."""
+    return Signs(table_of(np.asarray(records), 2 * more_users), on_cpu(shared))
 
 
 @partial(jax.jit, static_argnums=0)
@@ -74,7 +69,7 @@ def prior(learner: Learner) -> Signs:
 def add_users(learner: Learner, signs: Signs, first: int, seeds: NDArray[np.uint32]) -> Signs:
     """Give the rows from `first` their starting records. Consumes `signs`."""
     if 2 * (first + len(seeds)) > len(signs.records):
-        signs = build(np.asarray(signs.records)[: 2 * first], signs.shared, first + len(seeds))
+        signs = build(np.asarray(signs.records)[: 2 * first], signs.shared, len(seeds))
     records = signs.records
     with execution_stream_id(STREAM):
         for block, count in blocks([np.arange(first, first + len(seeds)), seeds]):

@@ -18,10 +18,6 @@ def layout(model: SignModel, config: SignConfig) -> Any:
     return jax.eval_shape(lambda: model.new_record(config, jnp.uint32(0)))
 
 
-def width(layout: Any) -> int:
-    return sum(field.size for field in jax.tree.leaves(layout))
-
-
 def pack(record: Any) -> Words:
     fields = jax.tree.leaves(record)
     return jnp.concatenate([lax.bitcast_convert_type(f, jnp.uint32).ravel() for f in fields])

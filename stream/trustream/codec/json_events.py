@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from types import NoneType
 from typing import Any, TypeVar
 
 import msgspec
@@ -156,9 +155,11 @@ def _places(places: Iterable[int]) -> pl.Series:
 
 
 def _ids(name: str, ids: list[Any]) -> pl.Series:
-    if not {*map(type, ids)} <= {str, NoneType}:
-        ids = [id if type(id) is str else str(id) if type(id) is int else None for id in ids]
-    return pl.Series(name, ids, pl.String)
+    try:
+        return pl.Series(name, ids, pl.String)
+    except TypeError:
+        texts = [id if type(id) is str else str(id) if type(id) is int else None for id in ids]
+        return pl.Series(name, texts, pl.String)
 
 
 def _attributes(users: list[UserEvent]) -> list[pl.Series]:

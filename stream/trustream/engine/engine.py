@@ -24,6 +24,7 @@ from trustream.settings import Settings
 from trustream_core import links
 from trustream_core.directory import NOBODY
 from trustream_core.kinds import Kind
+from trustream_core.table import Table
 
 SEMANTICS = 1
 """Raise this when the same state and events would give other results."""
@@ -56,7 +57,7 @@ class Engine:
     True
     """
 
-    _links: links.Links
+    _links: Table
     _signs: Signs
 
     def __init__(self, settings: Settings, state: State | None = None) -> None:
@@ -74,7 +75,7 @@ class Engine:
     @property
     def links(self) -> int:
         """Pairs with a relation. Those of forgotten users count until they are swept."""
-        return int(self._links.pairs)
+        return self._links.live
 
     def apply(self, batch: pl.DataFrame) -> Applied:
         """Apply events in order, and answer each trust, distrust and query before learning it."""
@@ -184,7 +185,7 @@ class Engine:
         twin.counts = replace(self.counts)
         twin._users, twin._attributes = self._users.copy(), self._attributes.copy()
         twin._erasures, twin._signs = self._erasures.copy(), self._signs.copy(self._users.rows)
-        twin._links = links.copy(self._links)
+        twin._links = self._links.copy()
         return twin
 
     def __reduce__(self) -> tuple[type[Self], tuple[Settings, State]]:

@@ -26,23 +26,25 @@ class Users:
         self._chunks = [pl.Series([None], dtype=pl.String), ids]
         self._newest: list[str] = []
         self._retired: list[int] = []
-        self.rows, self._users = len(ids) + 1, len(ids)
-        """How many rows are handed out, with row 0 and those of forgotten users."""
 
     def __len__(self) -> int:
-        return self._users
+        return self._directory.live
+
+    @property
+    def rows(self) -> int:
+        """How many rows are handed out, with row 0 and those of forgotten users."""
+        return self._directory.used
 
     def resolve(
         self, kinds: NDArray[np.uint8], src: pl.Series, dst: pl.Series, cap: int
     ) -> tuple[directory.Found, NDArray[np.uint32]]:
         """Each event's rows, and a stable seed for each user that the events created."""
-        first, users, named = self.rows, self._users, src.clone().append(dst)
+        first, users, named = self.rows, len(self), src.clone().append(dst)
         keys = _keys(named)
         self._directory, found = directory.resolve(
-            self._directory, kinds, keys[: len(kinds)], keys[len(kinds) :], first, cap
+            self._directory, kinds, keys[: len(kinds)], keys[len(kinds) :], cap
         )
-        self.rows, self._users = np.asarray(self._directory.counts).tolist()
-        if self._users < users + self.rows - first:
+        if len(self) < users + self.rows - first:
             forgotten = found.src[kinds == FORGET]
             self._retired += forgotten[forgotten != directory.NOBODY].tolist()
         created = self._name_rows(first, found, named) if self.rows > first else []
@@ -55,7 +57,7 @@ class Users:
 
     def copy(self) -> Self:
         twin = copy.copy(self)
-        twin._directory = directory.copy(self._directory)
+        twin._directory = self._directory.copy()
         twin._chunks, twin._newest = self._chunks.copy(), self._newest.copy()
         twin._retired = self._retired.copy()
         return twin

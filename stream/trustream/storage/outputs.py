@@ -1,5 +1,6 @@
 """Where a replay's results go: to memory, or to a folder that changes only once the run is done."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -56,6 +57,9 @@ class Folder:
         if self.format == "jsonl":
             with (self.path / "predictions.jsonl").open("ab") as file:
                 predictions.write_ndjson(file)
+                if hasattr(os, "posix_fadvise"):
+                    # The same few pages then serve again, and gigabytes do not fill the cache.
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             return
         # Parquet cannot be appended to, so its rows wait in parts.
         self._held.append(predictions)
