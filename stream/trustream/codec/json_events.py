@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -71,11 +71,10 @@ def decode_events(
     at = pl.Series("at", np.delete(np.arange(len(records)), list(broken)))
     events = pl.concat((heads for heads, _ in pieces), how="vertical_relaxed", rechunk=True)
     events = events.hstack(
-        [at, place.gather(at), to_kinds(events["type"]), to_seconds(events["time"]).alias("ts")]
+        [at, place[at], to_kinds(events["type"]), to_seconds(events["time"]).alias("ts")]
     )
-    is_about_user = (events["kind"] >= Kind.USER).fill_null(False)
-    if is_about_user.any():
-        parts = [events.filter(~is_about_user)]
+    if cast(int, events["kind"].max() or 0) >= Kind.USER:
+        parts = [events.filter((events["kind"] < Kind.USER).fill_null(True))]
         for kind, decoder in BODY_DECODERS.items():
             part = events.filter(events["kind"] == kind).drop("dst")
             bodies, broken = parse(decoder, [records[i] for i in part["at"]])

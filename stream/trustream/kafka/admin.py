@@ -1,5 +1,6 @@
 """Questions to the brokers about topics, offsets and groups."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -34,15 +35,24 @@ class Admin:
         self.cluster = cluster
         self.client = cluster.admin()
 
-    @translated()
     def layout(self, topics: list[str]) -> Layout:
+        return self.ask_layout(topics)()
+
+    @translated()
+    def ask_layout(self, topics: list[str]) -> Callable[[], Layout]:
+        """Returns what waits for the answer."""
         self.client.poll(0)  # or its log lines pile up
         asked = self.client.describe_topics(TopicCollection(topics), request_timeout=DEADLINE)
-        found = {topic: answer.result() for topic, answer in asked.items()}
-        return Layout(
-            {topic: str(about.topic_id) for topic, about in found.items()},
-            {topic: len(about.partitions) for topic, about in found.items()},
-        )
+
+        @translated()
+        def answer() -> Layout:
+            found = {topic: answer.result() for topic, answer in asked.items()}
+            return Layout(
+                {topic: str(about.topic_id) for topic, about in found.items()},
+                {topic: len(about.partitions) for topic, about in found.items()},
+            )
+
+        return answer
 
     def starts(self, topics: list[str]) -> Offsets:
         return self._offsets(topics, OffsetSpec.earliest())

@@ -66,11 +66,13 @@ class Step(msgspec.Struct, tag=True):
 
     @classmethod
     def of(cls, cursor: Cursor, batch: pl.DataFrame, checksum: int) -> Self:
-        used = [c for c in batch.drop("place") if c.null_count() < len(c) or c.name == "kind"]
+        used = [
+            c for c in batch if (c.null_count() < len(c) or c.name == "kind") and c.name != "place"
+        ]
         buffer = io.BytesIO()
         # Newer Arrow strings are views, which would bring along the bytes of rejected records.
         pl.DataFrame(used).write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
-        forgets = batch["kind"].to_numpy() == Kind.FORGET
+        forgets = batch["kind"].to_numpy() == Kind.FORGET.value
         forgotten = batch["src"].filter(pl.Series(forgets)).to_list() if forgets.any() else []
         return cls(cursor, checksum, forgotten, buffer.getvalue())
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from trustream.codec.batch import Fault
+from trustream.codec.batch import Decoded, Fault
 from trustream.codec.results import encode_predictions
 from trustream.errors import TrustreamError
 from trustream.kafka.admin import Admin, Layout, distance
@@ -26,6 +26,9 @@ from trustream.service.replica import Committed, Replica, checksum
 from trustream.service.status import input_ends
 from trustream.settings.mapping import Source
 
+SHOW_SECONDS = 0.25
+"""How often the group's offsets move. They serve lag tools alone, and cost two round trips."""
+
 
 @dataclass(frozen=True)
 class Term:
@@ -38,7 +41,7 @@ class Term:
 
     def serve(self, model: Committed, layout: Layout, election: Election, pulse: Pulse) -> None:
         """Returns when the office is lost, or the topics are no longer as in `layout`."""
-        check = Every(CHECK_SECONDS)
+        check, showing, shown = Every(CHECK_SECONDS), Every(SHOW_SECONDS), None
         with closing(Reader(self.admin.cluster, model.stamp.cursor.inputs)) as reader:
             self.metrics.leader.set(1)
             pulse.ready = True
@@ -46,24 +49,34 @@ class Term:
                 pulse.beat()
                 polled = reader.read()
                 moved, checking = reader.offsets != model.stamp.cursor.inputs, check.is_due()
+                snapshotting = self.archive.is_due()
+                if not (moved or checking or snapshotting or shown != reader.offsets):
+                    continue
                 # A reader does not notice that its topic was recreated, and goes on in the new one.
-                if (moved or checking) and self.admin.layout(list(layout.ids)) != layout:
+                present_layout = self.admin.ask_layout(list(layout.ids))
+                decoded = inputs.decode(polled, self.sources)
+                if present_layout() != layout:
                     return
                 if moved:
                     self.archive.note_change()
-                snapshotting = self.archive.is_due()
+                show = shown != reader.offsets and (not moved or showing.is_due())
                 # Even an empty step gives the snapshot a number of its own.
                 if moved or snapshotting:
-                    self._learn(model, polled, reader)
+                    self._learn(model, polled, decoded, reader, show=show)
+                elif show:
+                    self.outbox.commit(read=reader)
+                if show:
+                    shown = reader.offsets
                 if snapshotting:
                     self.archive.start(model)
                 if checking:
                     self._report(reader)
 
-    def _learn(self, model: Committed, polled: Polled, reader: Reader) -> None:
-        """Apply one batch and publish all of its effects, or none."""
-        cluster = self.admin.cluster
-        batch, invalid, skipped = inputs.decode(polled, self.sources)
+    def _learn(
+        self, model: Committed, polled: Polled, decoded: Decoded, reader: Reader, *, show: bool
+    ) -> None:
+        """Apply one batch and publish all of its effects, or none. `show` adds the offsets."""
+        cluster, (batch, invalid, skipped) = self.admin.cluster, decoded
         # The engine is about to be ahead of the journal. Unless we get to the end, it is reloaded.
         self.replica.discard()
         predictions, refused = model.engine.apply(batch)
@@ -76,7 +89,7 @@ class Term:
         ]
         cursor = model.stamp.cursor.next(inputs=reader.offsets)
         step = Step.of(cursor, batch, checksum(predictions))
-        model.offset = self.outbox.commit(outputs, step, reader)
+        model.offset = self.outbox.commit(outputs, step, reader if show else None)
         model.stamp = replace(model.stamp, cursor=cursor)
         self.replica.model = model
         self.metrics.skipped.inc(skipped)
