@@ -271,3 +271,15 @@ def test_no_record_can_spoil_another(changes, action):
     for source in (RATINGS, ACTIONS, EVERYTHING):
         alone = [event for record in records for event in decoded(source, [record])[0]]
         assert decoded(source, records)[0] == alone
+
+
+def test_an_empty_text_in_a_record_clears_the_text():
+    records = [b'{"who":1,"action":"edit","profile":{"bio":""}}', b'{"who":1,"action":"edit"}']
+    assert RecordDecoder(ACTIONS).decode(records, range(2)).batch["text"].to_list() == ["", None]
+
+
+def test_a_path_that_no_record_has_is_reported():
+    decoder = RecordDecoder(RATINGS.model_copy(update={"ts": "craeted"}))
+    assert decoder.doubts() == []
+    decoder.decode([json.dumps(review).encode() for review in REVIEWS], range(3))
+    assert decoder.doubts() == ["no record has craeted, which ts is mapped to"]

@@ -17,6 +17,7 @@ from tests import support
 from tests.service.rig.broker import ROOT
 from tests.service.rig.deployment import Deployment
 from tests.service.rig.waiting import PATIENCE, wait_until
+from tests.service.test_topic_faults import recreate
 from trustream.cli import app
 from trustream.errors import TrustreamError
 from trustream.kafka.admin import Admin, distance
@@ -119,7 +120,12 @@ def test_sources_are_added_paused_and_resumed_with_each_record_answered_once(
     settle(service, "app.actions")
     learner = restart(learner, avro)
     send("app.actions", block(3))
-    restart(learner, both)
+    # A restore keeps the place in a paused source, and in one that it is not told of.
+    learner.stop()
+    recreate(service, service.cluster.journal)
+    restored = f"--state={tmp_path / 'restored'}"
+    service.start(f"--init-from={service.state}", restored).leading().kill()
+    service.start(f"--config={both}", restored).leading()
     settle(service, "app.actions")
     (export := tmp_path / "export").write_bytes(block(4))
     run(service, "publish", str(export), f"--config={both}")

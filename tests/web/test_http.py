@@ -4,7 +4,7 @@ import gzip
 import json
 import socket
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from unittest.mock import patch
 
 import jsonschema
@@ -217,3 +217,12 @@ def test_a_server_refuses_until_it_has_a_model_and_is_ready_only_while_fresh(liv
         assert client.get("trust", src=1, dst=2).body["as_of"] < time.time() - 99
         lookups.show(live, [], time.time())
         assert client.is_ready()
+
+
+@pytest.mark.parametrize("sent", [b"", b"GET /v1/tr", b"POST /v1/trust HTTP/1.1\r\n"])
+def test_a_connection_that_finishes_no_request_is_closed(lookups, sent):
+    with patch("trustream.web.host.REQUEST_SECONDS", 0.05), served(lookups) as (client, _):
+        connection = socket.create_connection(("127.0.0.1", client.port), timeout=30)
+        with connection, suppress(ConnectionResetError):
+            connection.sendall(sent)
+            assert connection.recv(1) == b""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from trustream.codec.batch import Decoded, Fault, as_batch
+from trustream.records import EVENT_TYPES
 from trustream_core.kinds import Kind
 
 # A record at these limits fits in one journal record, below Kafka's default of 1 MB.
@@ -15,7 +16,7 @@ MAX_LABELS = 1000
 MAX_LABEL_BYTES = 256
 MAX_VECTOR = 4096
 
-KIND_NAMES = pl.Enum([kind.name.lower() for kind in Kind])
+KIND_NAMES = pl.Enum(EVENT_TYPES)
 
 
 class Check(NamedTuple):

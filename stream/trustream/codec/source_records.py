@@ -23,6 +23,12 @@ from trustream.settings.mapping import Source
 Records = Sequence[bytes]
 
 
+class _RecordTable(MappedTable):
+    def _read(self, column: pl.Series) -> pl.Series:
+        """A record can leave a field out, so unlike an empty cell, an empty text clears it."""
+        return column if column.name in ("name", "text") else super()._read(column)
+
+
 class RecordDecoder:
     """Decodes records: JSON objects, or whatever the source's `decoder` reads.
 
@@ -36,8 +42,9 @@ class RecordDecoder:
 
     def __init__(self, source: Source) -> None:
         self._function = _imported(source.decoder) if source.decoder else None
-        self._table = MappedTable(source) if source.maps_fields else None
+        self._table = _RecordTable(source) if source.maps_fields else None
         self._fields = source.fields
+        self._seen: set[str] = set()
         keys = {key for path in self._fields.values() for key in (path, path.partition(".")[0])}
         self._attributes = {key: f"field{number}" for number, key in enumerate(keys)}
         record = msgspec.defstruct(
@@ -61,7 +68,16 @@ class RecordDecoder:
         return Decoded(batch, faults, count - len(batch) - len(faults))
 
     def doubts(self) -> list[str]:
-        return self._table.doubts() if self._table else []
+        return self._table.doubts() + self.unseen_paths() if self._table else []
+
+    def unseen_paths(self) -> list[str]:
+        """A misspelt path to a field that an event can do without rejects nothing."""
+        unseen = [(field, path) for field, path in self._fields.items() if field not in self._seen]
+        return [
+            f"no record has {path}, which {field} is mapped to"
+            for field, path in unseen
+            if self._seen
+        ]
 
     def _as_json(self, record: bytes, place: int, faults: list[Fault]) -> bytes:
         """What the decoder makes of a record. As JSON, its dates and UUIDs need no rules."""
@@ -90,6 +106,7 @@ class RecordDecoder:
             cells.from_values(field, self._values(parsed, path))
             for field, path in self._fields.items()
         ]
+        self._seen |= {column.name for column in columns if column.null_count() < len(column)}
         return self._table.decode(pl.DataFrame([*columns, pl.Series("place", place)]), faults)
 
     def _values(self, parsed: list[Any], path: str) -> list[Any]:

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Mapping
 from typing import Any
+from uuid import UUID
 
+import numpy as np
 import polars as pl
 from river import base
 from river.utils.dataframe import into_frame, to_native_frame, to_native_series
@@ -102,7 +104,7 @@ def _kind(y: Any) -> Kind:
 
 def _link(kind: Kind, x: dict[Any, Any]) -> Link:
     for end in ("src", "dst"):
-        if x.get(end) is None or isinstance(x[end], float):
+        if not isinstance(x.get(end), str | int | np.integer | UUID) or isinstance(x[end], bool):
             raise UsageError(f"{end} {NO_ID}")
     return kind, *pair_ids(x["src"], x["dst"]), _seconds(x.get("ts"))
 

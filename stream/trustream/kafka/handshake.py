@@ -64,11 +64,12 @@ def reach(cluster: Cluster) -> None:
     """Raises a `BrokerError` only where Kafka may just be down."""
     door, deadline = Door(cluster), time.monotonic() + DEADLINE
     while not door.opens():
-        failures = [redacted(failure, cluster.properties) for failure in door.failures]
-        if refusal := _refusal(cluster, failures):
+        if refusal := _refusal(cluster, door.failures):
             raise TrustreamError(f"Kafka at {cluster.servers} {refusal}")
         if time.monotonic() > deadline:
-            cause = failures[-1] if failures else "timed out"
+            cause = (
+                redacted(door.failures[-1], cluster.properties) if door.failures else "timed out"
+            )
             raise BrokerError(f"Kafka does not answer at {cluster.servers} ({cause})")
 
 
@@ -76,7 +77,7 @@ def _refusal(cluster: Cluster, failures: list[str]) -> str | None:
     for pattern, meaning in REFUSALS.items():
         for failure in failures:
             if re.search(pattern, failure):
-                return f"{meaning}. ({failure})"
+                return f"{meaning}. ({redacted(failure, cluster.properties)})"
     protocol = cluster.properties.get("security.protocol", "PLAINTEXT").upper()
     has_tls, advice = protocol.endswith("SSL"), "In --kafka-config, set security.protocol"
     if "SASL" not in protocol and sum(GREETED in failure for failure in failures) > 1:

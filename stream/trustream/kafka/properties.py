@@ -97,19 +97,20 @@ def _text(path: str | Path) -> str:
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     """Without comments, and joined where one ends in a backslash that is not itself escaped."""
-    lines = enumerate((line.strip() for line in re.split(r"\r\n?|\n", text)), 1)
+    lines = enumerate((line.lstrip() for line in re.split(r"\r\n?|\n", text)), 1)
     for number, line in lines:
         if line and not line.startswith(("#", "!", ";")):
             while (len(line) - len(line.rstrip("\\"))) % 2:
                 line = line[:-1] + next(lines, (0, ""))[1]
-            yield number, line
+            yield number, re.sub(r"(?<!\\)\s+$", "", line)
 
 
 def _unescaped(name: str, value: str) -> str:
     """Java's tools write `host\\:9092`. Other backslashes stay, as in a Windows path."""
     if name.endswith(".pem"):
         value = value.replace("\\n", "\n")
-    return ESCAPE.sub(lambda m: chr(int(m[1][1:], 16)) if m[1][0] == "u" else m[1], value)
+    value = ESCAPE.sub(lambda m: chr(int(m[1][1:], 16)) if m[1][0] == "u" else m[1], value)
+    return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins pairs
 
 
 def _canonical(name: str) -> str:

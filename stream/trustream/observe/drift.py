@@ -24,11 +24,13 @@ class Drift:
     def __init__(self) -> None:
         self.marks: list[int] = []
         """The `seq` at which each rise was noticed."""
-        self._unfinished = np.zeros(0)
+        self._links, self._unfinished = 0, np.zeros(0)
         self._sums, self._squares = [0.0], [0.0]  # running totals at the end of each block
 
     def update(self, errors: NDArray[np.float32], seq: NDArray[np.int64]) -> None:
-        sampled = (seq % SAMPLE_EVERY == 0).nonzero()[0]
+        # Not by `seq`, which also counts queries: one before each link would hide them all.
+        sampled = np.arange(-self._links % SAMPLE_EVERY, len(errors), SAMPLE_EVERY)
+        self._links += len(errors)
         values = np.concatenate([self._unfinished, errors[sampled]])
         ends = seq[sampled[BLOCK - 1 - len(self._unfinished) :: BLOCK]].tolist()
         blocks, self._unfinished = np.split(values, [len(ends) * BLOCK])

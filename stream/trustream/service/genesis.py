@@ -2,6 +2,8 @@
 
 import secrets
 
+from msgspec.structs import replace
+
 from trustream.engine.engine import SEMANTICS, Engine
 from trustream.engine.state import State
 from trustream.errors import TrustreamError, UsageError
@@ -29,7 +31,7 @@ def first_engine(plan: Plan) -> tuple[Engine, State | None]:
 def begin_history(plan: Plan, admin: Admin, layout: Layout, offset: int) -> Committed:
     """Write the first snapshot. The journal names no lineage before this is safely stored."""
     engine, imported = first_engine(plan)
-    cursor = Cursor(secrets.token_hex(8), 0, layout.ids, _start(plan, admin, layout, imported))
+    cursor = _first_cursor(plan, admin, layout, imported)
     stamp, config = Stamp(cursor, SEMANTICS, plan.init_from), plan.settings().service
     try:
         if plan.init_from and (refresh := Shelf(plan.init_from, "refresh").newest()):
@@ -53,16 +55,23 @@ def check_import(plan: Plan, stamp: Stamp) -> None:
         )
 
 
-def _start(plan: Plan, admin: Admin, layout: Layout, imported: State | None) -> Offsets:
+def _first_cursor(plan: Plan, admin: Admin, layout: Layout, imported: State | None) -> Cursor:
+    """A backup of this events topic keeps its place in every source, past or present."""
+    lineage, events, journal = secrets.token_hex(8), admin.cluster.events, admin.cluster.journal
+    backup = Stamp.of(imported.facts) if imported and plan.start_at is None else None
+    if backup and backup.cursor.topic_ids.get(events) == layout.ids[events]:
+        topic_ids = backup.cursor.topic_ids | {journal: layout.ids[journal]}
+        return replace(backup.cursor, lineage=lineage, sequence=0, topic_ids=topic_ids)
+    return Cursor(lineage, 0, layout.ids, _start(plan, admin, imported))
+
+
+def _start(plan: Plan, admin: Admin, imported: State | None) -> Offsets:
     topics = admin.cluster.inputs
     if isinstance(plan.start_at, float):
         return admin.offsets_at(topics, plan.start_at)
     starts, ends = admin.starts(topics), admin.ends(topics)
     if plan.start_at or not imported:
         return ends if plan.start_at == "latest" else starts
-    backup = Stamp.of(imported.facts)
-    if backup and all(backup.cursor.topic_ids.get(t) == layout.ids[t] for t in topics):
-        return backup.cursor.inputs
     if distance(starts, ends):
         raise UsageError(
             f"{plan.init_from} may already hold some of the events in {', '.join(topics)}."

@@ -1,6 +1,5 @@
-"""Where to read the input topics, and what their records become."""
+"""What the records of the input topics become."""
 
-import logging
 from collections.abc import Sequence
 from functools import cache
 from itertools import chain
@@ -11,15 +10,10 @@ from trustream.codec.batch import Decoded, Fault
 from trustream.codec.json_events import ENCODER, decode_events
 from trustream.codec.results import dead_letter
 from trustream.codec.source_records import RecordDecoder
-from trustream.errors import TrustreamError, UsageError
-from trustream.kafka.admin import Admin, Layout
-from trustream.kafka.cluster import Offsets
-from trustream.kafka.journal import Cursor
+from trustream.errors import UsageError
 from trustream.kafka.reader import Polled
 from trustream.settings import Settings
 from trustream.settings.mapping import Source
-
-logger = logging.getLogger(__name__)
 
 
 def decode(polled: Polled, sources: Sequence[Source]) -> Decoded:
@@ -68,50 +62,7 @@ def check_sources(settings: Settings) -> None:
     _decoders(settings.sources)
 
 
-def resume(admin: Admin, cursor: Cursor, layout: Layout, skip_lost: bool) -> Cursor:
-    """The cursor with which an epoch opens. A new source is read from its start.
-
-    One that has left the settings keeps its place. Otherwise a standby with older settings, as in
-    a rolling deployment, would have it read twice.
-    """
-    places = cursor.paused | {t: (cursor.topic_ids[t], at) for t, at in cursor.inputs.items()}
-    offsets = _offsets(admin, places, layout, skip_lost)
-    paused = {topic: place for topic, place in places.items() if topic not in offsets}
-    for topic in paused.keys() & cursor.inputs.keys():
-        logger.warning("%s is no longer among the [[sources]], and will not be read.", topic)
-    return cursor.next(topic_ids=layout.ids, inputs=offsets, paused=paused)
-
-
-def _offsets(
-    admin: Admin, places: dict[str, tuple[str, list[int]]], layout: Layout, skip_lost: bool
-) -> Offsets:
-    """Where each input goes on, with any new partitions, if all that follows is still there."""
-    topics = admin.cluster.inputs
-    starts, ends = admin.starts(topics), admin.ends(topics, committed=False)
-    offsets, losses = {}, []
-    for topic in topics:
-        topic_id, reached = places.get(topic, (None, []))
-        if topic_id != layout.ids[topic]:
-            offsets[topic] = starts[topic]
-            if topic_id:
-                losses.append(f"{topic} was deleted and created again")
-            continue
-        wanted = reached + [0] * (len(starts[topic]) - len(reached))
-        offsets[topic] = []
-        for partition, place in enumerate(zip(wanted, starts[topic], ends[topic], strict=False)):
-            offset, start, end = place
-            offsets[topic].append(min(max(offset, start), end))
-            if offset < start:
-                losses.append(
-                    f"offsets {offset} to {start - 1} of {topic}:{partition} have expired"
-                )
-            elif offset > end:
-                losses.append(f"{topic}:{partition} has shrunk from {offset} records to {end}")
-    if losses and not skip_lost:
-        raise TrustreamError(
-            f"input may be lost: {'; '.join(losses)}."
-            " To go on with the records that are there, run once with --skip-lost-input."
-        )
-    if losses:
-        logger.warning("Going on although %s.", "; ".join(losses))
-    return offsets
+def unseen_paths(sources: Sequence[Source], topic: str) -> list[str]:
+    """Doubts about a source's mapping, from the records that have been decoded."""
+    decoder = _decoders(tuple(sources)).get(topic)
+    return [f"{topic}: {doubt}" for doubt in decoder.unseen_paths()] if decoder else []

@@ -14,8 +14,7 @@ from trustream.kafka.journal import Claim, Epoch
 from trustream.kafka.outbox import Outbox
 from trustream.kafka.topics import ensure_topics
 from trustream.observe.metrics import LearnerMetrics
-from trustream.observe.quality import Quality
-from trustream.service import inputs
+from trustream.service import inputs, offsets
 from trustream.service.archive import Archive
 from trustream.service.genesis import begin_history, check_import, first_engine
 from trustream.service.history import check_journal
@@ -83,7 +82,7 @@ class Learner:
             engine = with_settings(model.engine.copy(), settings)
         else:
             engine, _ = first_engine(self._plan)
-        Quality().update(engine.apply(decode_events(REHEARSAL, [0]).batch).predictions)
+        engine.apply(decode_events(REHEARSAL, [0]).batch)
 
     def _take_over(self, outbox: Outbox) -> tuple[Committed, Layout]:
         """Earlier leaders are fenced. Apply all that they committed, and open an epoch."""
@@ -94,7 +93,7 @@ class Learner:
         model = self._replica.model or begin_history(plan, self._admin, layout, claimed)
         check_import(plan, model.stamp)
         check_journal(model.stamp.cursor, self._cluster.journal, layout)
-        cursor = inputs.resume(self._admin, model.stamp.cursor, layout, plan.skip_lost_input)
+        cursor = offsets.resume(self._admin, model.stamp.cursor, layout, plan.skip_lost_input)
         engine = with_settings(model.engine, plan.settings(model.engine.settings.of_models()))
         offset = outbox.commit(entry=Epoch(cursor, engine.settings.of_models(), SEMANTICS))
         model = Committed(engine, replace(model.stamp, cursor=cursor, semantics=SEMANTICS), offset)

@@ -40,7 +40,9 @@ def of_topics(
         some = _read(settings, cluster, starts, ends, limit if oldest else None)
         some.sort(key=lambda timed: timed[0])
         found += [outcome for _, outcome in (some[:limit] if oldest else some[-limit:])]
-        doubts += [] if some else [f"{topic} has no records"]
+        doubts += (
+            inputs.unseen_paths(settings.sources, topic) if some else [f"{topic} has no records"]
+        )
     return found, doubts
 
 

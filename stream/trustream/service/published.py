@@ -7,6 +7,7 @@ import msgspec
 import polars as pl
 
 from trustream.kafka.admin import Admin, distance
+from trustream.kafka.cluster import Offsets
 from trustream.kafka.reader import IDLE_SECONDS, Polled, Reader
 from trustream.records import Profile
 from trustream.refresh import PROFILE_SCHEMA, profile_frame
@@ -17,17 +18,23 @@ MAX_PARTS = 256
 
 
 def follow_profiles(
-    admin: Admin, pulse: Pulse, take: Callable[[Polled], None]
+    admin: Admin,
+    pulse: Pulse,
+    take: Callable[[Polled, Offsets], None],
+    start: Offsets | None = None,
 ) -> Generator[bool, None, None]:
-    """Read the topic from its start. Yields whether all that it held then has been read."""
+    """Read the topic, by default from its start. Yields whether all that it held then is read.
+
+    `take` gets some records, and the offsets that follow them.
+    """
     topics = [admin.cluster.profiles]
     ends = admin.ends(topics, committed=False)
-    with closing(Reader(admin.cluster, admin.starts(topics))) as reader:
+    with closing(Reader(admin.cluster, start or admin.starts(topics))) as reader:
         while True:
             pulse.beat()
             # Once it has caught up, the caller has other topics to wait for.
             if polled := reader.read(IDLE_SECONDS if distance(reader.offsets, ends) else 0):
-                take(polled)
+                take(polled, reader.offsets)
             yield not distance(reader.offsets, ends)
 
 
@@ -38,7 +45,7 @@ class Published:
         self._parts = [PROFILE_SCHEMA.to_frame()]
 
     def follow(self, admin: Admin, pulse: Pulse) -> Generator[bool, None, None]:
-        return follow_profiles(admin, pulse, self._take)
+        return follow_profiles(admin, pulse, lambda polled, _: self._take(polled))
 
     def table(self) -> pl.DataFrame:
         if len(self._parts) > 1:

@@ -6,12 +6,11 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
-from functools import partial
 
 import jax
 
-from trustream.kafka.admin import Admin
-from trustream.kafka.cluster import Cluster
+from trustream.kafka.admin import Admin, Layout, distance
+from trustream.kafka.cluster import Cluster, Offsets
 from trustream.kafka.reader import Polled
 from trustream.kafka.topics import ensure_topics
 from trustream.observe.metrics import ServerMetrics
@@ -39,6 +38,9 @@ class Server:
         shelf = shelf_of(self._config, "snapshot")
         self._replica = Replica(self._admin, shelf, self.metrics, pulse, self._lookups.forget)
         self._shown_offset = -1
+        self._records: dict[bytes, bytes] = {}
+        self._profiles_layout: Layout | None = None
+        self._profiles_offsets: Offsets = {}
         self.metrics.profiles.set_function(lambda: len(self._lookups.profiles))
         if self._endpoint:
             pulse.conditions.append(self._lookups.why_unready)
@@ -62,12 +64,17 @@ class Server:
 
     def _follow(self) -> None:
         ensure_topics(self._admin, self._config.partitions, "server")
-        records: dict[bytes, bytes] = {}
-        show = Every(SHOW_SECONDS)
-        profiles = follow_profiles(self._admin, self._pulse, partial(_take, records))
-        with closing(profiles):
-            next(filter(None, profiles))
-            self._lookups.profiles = records
+        show, topics = Every(SHOW_SECONDS), [self._admin.cluster.profiles]
+        layout, starts = self._admin.layout(topics), self._admin.starts(topics)
+        # Read again from the start, profiles would be ahead of the forgets in the journal.
+        is_new = layout != self._profiles_layout or distance(self._profiles_offsets, starts)
+        if is_new:
+            self._records, self._profiles_offsets = {}, starts
+        following = follow_profiles(self._admin, self._pulse, self._take, self._profiles_offsets)
+        with closing(following) as profiles:
+            if is_new:
+                next(filter(None, profiles))
+                self._lookups.profiles, self._profiles_layout = self._records, layout
             with closing(self._replica.follow(on_duty=False)) as journal:
                 for _ in journal:
                     if self._endpoint and show.is_due():
@@ -88,13 +95,13 @@ class Server:
             _keep_collections_short()
         replica.applied, self._shown_offset = [], model.offset
 
-
-def _take(records: dict[bytes, bytes], polled: Polled) -> None:
-    for key, value in zip(polled.keys, polled.values, strict=True):
-        if value:
-            records[key] = value
-        else:
-            records.pop(key, None)
+    def _take(self, polled: Polled, reached: Offsets) -> None:
+        for key, value in zip(polled.keys, polled.values, strict=True):
+            if value:
+                self._records[key] = value
+            else:
+                self._records.pop(key, None)
+        self._profiles_offsets = reached
 
 
 def _keep_collections_short() -> None:

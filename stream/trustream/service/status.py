@@ -5,7 +5,8 @@ from typing import Any
 
 from trustream.kafka.access import access_of, require
 from trustream.kafka.admin import Admin, distance
-from trustream.kafka.cluster import Cluster, Offsets
+from trustream.kafka.cluster import Cluster
+from trustream.service.offsets import input_ends
 from trustream.service.plan import shelf_of
 from trustream.settings import Settings
 
@@ -33,11 +34,3 @@ def status_of(settings: Settings) -> dict[str, Any]:
             "refresh_f1": refresh and refresh.facts["f1"],
         }
     return found
-
-
-def input_ends(admin: Admin) -> tuple[Offsets, int]:
-    """How far the input can be read, and how many records wait behind an open transaction."""
-    # In the other order, records that arrive between the two questions would seem blocked.
-    written = admin.ends(admin.cluster.inputs, committed=False)
-    readable = admin.ends(admin.cluster.inputs)
-    return readable, distance(readable, written)

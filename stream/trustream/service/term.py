@@ -21,9 +21,9 @@ from trustream.kafka.sending import Records
 from trustream.observe.metrics import LearnerMetrics
 from trustream.service import inputs
 from trustream.service.archive import Archive
+from trustream.service.offsets import input_ends
 from trustream.service.pulse import CHECK_SECONDS, Every, Pulse
 from trustream.service.replica import Committed, Replica, checksum
-from trustream.service.status import input_ends
 from trustream.settings.mapping import Source
 
 SHOW_SECONDS = 0.25

@@ -12,6 +12,7 @@ import msgspec
 import polars as pl
 
 from trustream.codec.batch import PREDICTIONS
+from trustream.codec.json_events import ENCODER
 from trustream.errors import TrustreamError, UsageError
 from trustream.records import DeadLetter
 
@@ -69,10 +70,10 @@ class Folder:
             self._held = []
 
     def append(self, name: str, records: Iterable[Any]) -> None:
-        encoder, remaining = msgspec.json.Encoder(), iter(records)
+        remaining = iter(records)
         with (self.path / name).open("ab") as file:
             while some := list(islice(remaining, 4096)):
-                file.write(encoder.encode_lines(some))
+                file.write(ENCODER.encode_lines(some))
 
     def finish(self, summary: Any) -> None:
         if self.format == "parquet":

@@ -30,7 +30,9 @@ class Endpoint:
         if not config.http:
             return None
         if not all(map(find_spec, EXTRA)):
-            raise UsageError("--http needs the extra `http`: pip install 'trustream[http]'")
+            raise UsageError(
+                "--http needs the extra `http`: in trustream's folder, pip install '.[http]'"
+            )
         family, address = _resolved(config.http)
         token = _token(config.http_token_file) if config.http_token_file else None
         if not token and not ipaddress.ip_address(address[0]).is_loopback:

@@ -1,6 +1,8 @@
 """The HTTP server, in a thread beside the one that follows the journal."""
 
+import asyncio
 import logging
+import os
 import socket
 import threading
 from collections.abc import Iterator
@@ -19,6 +21,8 @@ from trustream.web.metrics import LookupMetrics
 MAX_HEAD_BYTES = 64 * 1024
 KEEP_ALIVE_SECONDS = 75
 """Longer than a load balancer's, or it would send requests into connections that are closing."""
+REQUEST_SECONDS: float = KEEP_ALIVE_SECONDS + 15
+"""From a connection's start or its last answer to the end of its next answer."""
 STOP_SECONDS = 3
 NOT_HTTP = Problem(
     "bad_request",
@@ -62,6 +66,30 @@ def hosting(
 
 class _Protocol(H11Protocol):
     """Not httptools, which limits no header, and drops the body when Java's client offers h2c."""
+
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._allow_a_request()
+        # Kafka's clients and the snapshots need descriptors too.
+        if len(self.connections) > os.sysconf("SC_OPEN_MAX") // 2:
+            transport.abort()
+
+    def on_response_complete(self) -> None:
+        self._allow_a_request()
+        super().on_response_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        super().connection_lost(exc)
+
+    def _allow_a_request(self) -> None:
+        """uvicorn would wait for ever for a first request, or for the rest of one."""
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = self.loop.call_later(REQUEST_SECONDS, self.transport.abort)
 
     def send_400_response(self, msg: str) -> None:
         body = msgspec.json.encode(NOT_HTTP)

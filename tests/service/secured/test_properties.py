@@ -34,7 +34,7 @@ def refusal(path):
 )
 def test_a_file_is_read_as_editors_and_java_save_it(file, encoding, end):
     lines = [
-        r"bootstrap.servers = one\:9093,\ ",
+        "bootstrap.servers = one\\:9093,\\",
         "    two:9093",
         "# a comment that ends in \\",
         "  security.protocol : SASL_SSL  ",
@@ -44,6 +44,7 @@ def test_a_file_is_read_as_editors_and_java_save_it(file, encoding, end):
         r"sasl.username=CORP\zo\u00eb",
         "sasl.password=a=b#c: é==",
         r"ssl.ca.pem=first\nsecond",
+        r"ssl.key.password=\uD83D\uDE00\ ",
         "acks=all",
     ]
     assert read_properties(file(end.join(lines), encoding)) == {
@@ -53,6 +54,7 @@ def test_a_file_is_read_as_editors_and_java_save_it(file, encoding, end):
         "sasl.username": r"CORP\zoë",
         "sasl.password": "a=b#c: é==",
         "ssl.ca.pem": "first\nsecond",
+        "ssl.key.password": "😀 ",
     }
 
 
