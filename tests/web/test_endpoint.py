@@ -46,7 +46,7 @@ def test_what_is_no_address_is_refused(written):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "litestar", None)
-    with pytest.raises(UsageError, match=r"trustream\[http\]"):
+    with pytest.raises(UsageError, match=r"pip install .*\[http\]"):
         endpoint("8080")
 
 

@@ -156,7 +156,7 @@ def _places(places: Iterable[int]) -> pl.Series:
 def _ids(name: str, ids: list[Any]) -> pl.Series:
     try:
         return pl.Series(name, ids, pl.String)
-    except TypeError:
+    except (TypeError, OverflowError):
         texts = [id if type(id) is str else str(id) if type(id) is int else None for id in ids]
         return pl.Series(name, texts, pl.String)
 

@@ -44,6 +44,7 @@ class RecordDecoder:
         self._function = _imported(source.decoder) if source.decoder else None
         self._table = _RecordTable(source) if source.maps_fields else None
         self._fields = source.fields
+        self._named = {f: path for f, path in source.named.items() if f in self._fields}
         self._seen: set[str] = set()
         keys = {key for path in self._fields.values() for key in (path, path.partition(".")[0])}
         self._attributes = {key: f"field{number}" for number, key in enumerate(keys)}
@@ -72,12 +73,8 @@ class RecordDecoder:
 
     def unseen_paths(self) -> list[str]:
         """A misspelt path to a field that an event can do without rejects nothing."""
-        unseen = [(field, path) for field, path in self._fields.items() if field not in self._seen]
-        return [
-            f"no record has {path}, which {field} is mapped to"
-            for field, path in unseen
-            if self._seen
-        ]
+        unseen = [field for field in self._named if self._seen and field not in self._seen]
+        return [f"no record has {self._named[f]}, which {f} is mapped to" for f in unseen]
 
     def _as_json(self, record: bytes, place: int, faults: list[Fault]) -> bytes:
         """What the decoder makes of a record. As JSON, its dates and UUIDs need no rules."""
