@@ -26,18 +26,23 @@ from tests.service.rig.deployment import Deployment
 
 EVENTS = 1_000_000
 """A quarter are learned beforehand. The rest last long enough for a snapshot and a refresh."""
+UNMEASURED = 0.25
+"""The share of the load in which a new broker's JVM is still compiling, on one of the cores."""
 EVENT_RATE = 10_000
-PORTION = 100
+TICK = 0.01
 TRUST_RATE = 500
 CONNECTIONS = 50
 """At most, as in a caller's pool. The wait for one counts."""
-SUGGESTION_RATES = {"trust alone": 0, "with 20 suggestions a second": 20}
+SCENES = {
+    "10,000 events a second": (EVENT_RATE, 0),
+    "10 events a second": (10, 0),
+    "10 events and 20 suggestions a second": (10, 20),
+}
 
 
 def run(trial: Trial) -> None:
     links = trial.links(EVENTS).scan().head(EVENTS).collect()
     history, live = links[: len(links) // 4], links[len(links) // 4 :]
-    records = broker.encoded(live)
 
     def targets(route: str, rate: int, **parameters: pl.Expr) -> list[str]:
         asked = links.select(**parameters).sample(
@@ -45,7 +50,8 @@ def run(trial: Trial) -> None:
         )
         return [f"/v1/{route}?{urlencode(row)}" for row in asked.iter_rows(named=True)]
 
-    def measure(suggestion_rate: int) -> Figures:
+    def measure(event_rate: int, suggestion_rate: int) -> Figures:
+        records = broker.encoded(live[: len(live) * event_rate // EVENT_RATE])
         port, spawn = free_port(), multiprocessing.get_context("spawn")
         pairs = targets("trust", TRUST_RATE, src=pl.col("src"), dst=pl.col("dst"))
         users = targets("suggestions", suggestion_rate, user=pl.col("src"))
@@ -56,22 +62,22 @@ def run(trial: Trial) -> None:
             process.wait_for("refreshes_total", outcome="published").ready()
             service.settle()
             asking = client.submit(_ask_on_schedule, port, pairs, users)
-            _feed(service, *records)
+            _feed(service, event_rate, *records)
             figures = asking.result() | {"events unlearned at the end": service.lag()}
             process.stop()
         return figures
 
     with broker.started(trial) as kafka:
-        rows = trial.in_turns({name: partial(measure, n) for name, n in SUGGESTION_RATES.items()})
-    print_table(f"GET /v1/trust, {TRUST_RATE} a second, at {EVENT_RATE:,} events a second", rows)
+        rows = trial.in_turns({name: partial(measure, *rates) for name, rates in SCENES.items()})
+    print_table(f"GET /v1/trust, {TRUST_RATE} a second, while learning", rows)
 
 
-def _feed(service: Deployment, values: list[bytes], keys: list[str]) -> None:
+def _feed(service: Deployment, rate: int, values: list[bytes], keys: list[str]) -> None:
     producer, started = service.cluster.producer({}), time.monotonic()
     for at, (value, key) in enumerate(zip(values, keys, strict=True)):
-        if at % PORTION == 0:
+        if at % max(int(rate * TICK), 1) == 0:
             producer.poll(0)
-            time.sleep(max(started + at / EVENT_RATE - time.monotonic(), 0))
+            time.sleep(max(started + at / rate - time.monotonic(), 0))
         producer.produce(service.cluster.events, value, key)
     producer.flush()
 
@@ -121,4 +127,4 @@ async def _load(port: int, targets: list[str], seconds: float) -> np.ndarray:
         due = started + seconds * number / len(targets)
         await asyncio.sleep(due - time.monotonic())
         asked.append(asyncio.create_task(ask(target, due)))
-    return np.array([await each for each in asked]).T
+    return np.array([await each for each in asked])[int(UNMEASURED * len(asked)) :].T

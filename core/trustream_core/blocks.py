@@ -1,14 +1,11 @@
 """Any number of events through a kernel that was compiled for one number."""
 
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-from jaxtyping import Array, UInt32
+from jaxtyping import Array
 from numpy.typing import NDArray
-
-from trustream_core.allocation import on_cpu
 
 BLOCK = 4096
 """Events in one call of a kernel. A shorter batch is padded, and says how many are real."""
@@ -20,7 +17,7 @@ Columns = Sequence[NDArray[Any]]
 """Whole numbers with an entry for each event: a word, or a row of them."""
 
 
-def blocks(columns: Columns) -> Iterator[tuple[NDArray[np.uint32], UInt32[Array, ""]]]:
+def blocks(columns: Columns) -> Iterator[tuple[NDArray[np.uint32], np.uint32]]:
     """At least one block of the columns side by side, each with its number of real events."""
     parts = [column[:, None] if column.ndim == 1 else column for column in columns]
     count, width = len(parts[0]), sum(part.shape[1] for part in parts)
@@ -30,7 +27,7 @@ def blocks(columns: Columns) -> Iterator[tuple[NDArray[np.uint32], UInt32[Array,
     np.concatenate(parts, axis=1, out=events[:count], casting="unsafe")
     events[count] = 0  # a kernel may look one event ahead
     for start in range(0, max(count, 1), BLOCK):
-        yield events[start : start + BLOCK], word(min(count - start, BLOCK))
+        yield events[start : start + BLOCK], np.uint32(min(count - start, BLOCK))
 
 
 def in_blocks(
@@ -39,12 +36,6 @@ def in_blocks(
     """Start a kernel on events. Returns the state, and what waits for [answers, events] words."""
     outputs, events = [], len(columns[0])
     for block, count in blocks(columns):
-        state, output = loop(state, block, count, *map(word, constants))
+        state, output = loop(state, block, count, *map(np.uint32, constants))
         outputs.append(output)
     return state, lambda: np.concatenate(outputs)[:events].T
-
-
-@functools.lru_cache(2 * BLOCK)
-def word(number: int) -> UInt32[Array, ""]:
-    """Handing a new number to a kernel takes longer than an event does."""
-    return on_cpu(np.uint32(number))

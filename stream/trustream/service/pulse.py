@@ -1,13 +1,13 @@
 """The life of a role's loop: whether it is alive and ready, and when it should stop."""
 
 import logging
-import math
 import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from trustream.kafka.errors import BrokerError
+from trustream.service.timer import Every
 
 STALLED_SECONDS = 30
 """A loop that has not turned for this long is not ready. Any one call to Kafka ends sooner."""
@@ -87,19 +87,3 @@ class Pulse:
                     self._announced = False
                     time.sleep(RETRY_SECONDS)
         logger.info("Stopping, as asked.")
-
-
-class Every:
-    """A timer that is due at once, and then after each period."""
-
-    def __init__(self, seconds: float) -> None:
-        self._seconds, self._last = seconds, -math.inf
-
-    def is_due(self) -> bool:
-        due = time.monotonic() - self._last >= self._seconds
-        if due:
-            self.restart()
-        return due
-
-    def restart(self) -> None:
-        self._last = time.monotonic()

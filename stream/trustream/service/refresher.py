@@ -21,8 +21,9 @@ from trustream.service.history import adopted, newest_snapshot
 from trustream.service.plan import Plan, shelf_of
 from trustream.service.profile_writer import ProfileWriter
 from trustream.service.published import among
-from trustream.service.pulse import CHECK_SECONDS, RETRY_SECONDS, Every, Pulse
+from trustream.service.pulse import CHECK_SECONDS, RETRY_SECONDS, Pulse
 from trustream.service.refresh_store import RefreshStore
+from trustream.service.timer import Every
 from trustream.settings import Settings
 from trustream.storage.snapshots import DamagedStateError
 

@@ -4,23 +4,28 @@ import logging
 import time
 import zlib
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import accumulate, groupby, pairwise
+from typing import Any
 
+import numpy as np
 import polars as pl
 from msgspec.structs import replace
 
-from trustream.engine.engine import SEMANTICS, Engine
+from trustream.engine.engine import SEMANTICS, Applied, Engine
 from trustream.errors import TrustreamError
 from trustream.kafka.admin import Admin
 from trustream.kafka.errors import OffsetGoneError
-from trustream.kafka.journal import Claim, Entry, Epoch, JournalReader, Step
+from trustream.kafka.journal import Claim, Cursor, Entry, Epoch, JournalReader, Step
 from trustream.observe.metrics import ReplicaMetrics
 from trustream.service.history import RESTORE, Stamp, adopted, check_journal, newest_snapshot
-from trustream.service.pulse import CHECK_SECONDS, Every, Pulse
+from trustream.service.pulse import CHECK_SECONDS, Pulse
+from trustream.service.timer import Every
 from trustream.settings import Settings
 from trustream.storage.snapshots import Shelf
+from trustream_core.kinds import Kind
 
 logger = logging.getLogger(__name__)
 
@@ -113,42 +118,50 @@ class Replica:
                     self.show_size()
                     if self._diverged_at is not None and self._load(after=self._diverged_at - 1):
                         return
-                for entry, offset in journal.read():
-                    self._apply(entry, offset)
+                self._apply(journal.read())
                 keeps_up |= journal.offset >= end
                 while self._ends and self._ends[0][0] <= journal.offset:
                     _, self.as_of = self._ends.popleft()
                 yield journal.offset, keeps_up
 
-    def _apply(self, entry: Entry, offset: int) -> None:
-        if isinstance(entry, Claim):
-            return
-        model, cursor = self.model, entry.cursor
-        if not model or not cursor.follows(model.stamp.cursor):
-            raise HistoryGapError
-        if isinstance(entry, Epoch):
-            _check_known(entry.semantics)
-            engine = with_settings(model.engine, adopted(entry.settings))
-            if engine is not model.engine:
-                model.engine, self.applied = engine, None
-            model.stamp = replace(model.stamp, semantics=entry.semantics)
-        else:
-            self._replay(model, entry, offset)
-        model.stamp, model.offset = replace(model.stamp, cursor=cursor), offset
+    def _apply(self, entries: list[tuple[Entry, int]]) -> None:
+        """Steps in a row are applied as one batch, since a small one costs as much as a large."""
+        for kind, run in groupby(entries, lambda each: type(each[0])):
+            if kind is Claim:
+                continue
+            some: tuple[Any, ...]
+            some, offsets = zip(*run, strict=True)
+            model, cursors = self.model, [entry.cursor for entry in some]
+            if not model or not all(map(Cursor.follows, cursors, [model.stamp.cursor, *cursors])):
+                raise HistoryGapError
+            if kind is Step:
+                self._replay(model, some, offsets[-1])
+            else:
+                self._adopt(model, some[-1])
+            model.stamp, model.offset = replace(model.stamp, cursor=cursors[-1]), offsets[-1]
 
-    def _replay(self, model: Committed, step: Step, offset: int) -> None:
+    def _adopt(self, model: Committed, epoch: Epoch) -> None:
+        _check_known(epoch.semantics)
+        engine = with_settings(model.engine, adopted(epoch.settings))
+        if engine is not model.engine:
+            model.engine, self.applied = engine, None
+        model.stamp = replace(model.stamp, semantics=epoch.semantics)
+
+    def _replay(self, model: Committed, steps: Sequence[Step], offset: int) -> None:
         if model.stamp.semantics != SEMANTICS:
             raise TrustreamError(
                 f"the journal holds events applied with semantics version {model.stamp.semantics},"
                 f" and this release has version {SEMANTICS}. Stop every learner of the earlier"
                 " release with SIGTERM, the leader last, so that a snapshot covers them."
             )
-        batch = step.batch()
-        predictions = model.engine.apply(batch).predictions
-        self._on_forget(step.forgotten)
+        batches = [step.batch() for step in steps]
+        batch = pl.concat(batches).drop("place").with_row_index("place")
+        applied = model.engine.apply(batch)
+        self._on_forget([user for step in steps for user in step.forgotten])
         if self.applied is not None:
             self.applied.append(batch)
-        if checksum(predictions) != step.checksum and self._diverged_at is None:
+        is_same = _checksums(batch, applied, map(len, batches)) == [s.checksum for s in steps]
+        if not is_same and self._diverged_at is None:
             logger.warning("Scores differ from the leader's, as they may on another kind of CPU.")
             self._metrics.divergences.inc()
             self._diverged_at = offset
@@ -186,6 +199,14 @@ def with_settings(engine: Engine, settings: Settings) -> Engine:
 
 def checksum(predictions: pl.DataFrame) -> int:
     return zlib.crc32(predictions["p_trust"].to_numpy().tobytes())
+
+
+def _checksums(batch: pl.DataFrame, applied: Applied, lengths: Iterable[int]) -> list[int]:
+    """Those of the steps, of these lengths, that make up the batch."""
+    is_answered = batch["kind"].to_numpy() <= Kind.QUERY
+    is_answered[[fault.place for fault in applied.refused]] = False
+    ends = np.flatnonzero(is_answered).searchsorted([0, *accumulate(lengths)])
+    return [checksum(applied.predictions[start:end]) for start, end in pairwise(ends.tolist())]
 
 
 def _check_known(semantics: int) -> None:

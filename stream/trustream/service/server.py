@@ -16,14 +16,15 @@ from trustream.kafka.topics import ensure_topics
 from trustream.observe.metrics import ServerMetrics
 from trustream.service.plan import Plan, shelf_of
 from trustream.service.published import follow_profiles
-from trustream.service.pulse import Every, Pulse
+from trustream.service.pulse import Pulse
 from trustream.service.replica import Replica
+from trustream.service.timer import Every
 from trustream.web.endpoint import Endpoint
 from trustream.web.lookups import Lookups
 from trustream.web.metrics import LookupMetrics
 
-SHOW_SECONDS = 0.05
-"""Look-ups get the journal's steps together, since each showing applies them a second time."""
+SHOW_SECONDS = 0.25
+"""The journal's steps are read and shown together, which leaves the GIL to look-ups meanwhile."""
 
 logger = logging.getLogger(__name__)
 
@@ -77,13 +78,14 @@ class Server:
                 self._lookups.profiles, self._profiles_layout = self._records, layout
             with closing(self._replica.follow(on_duty=False)) as journal:
                 for _ in journal:
-                    if self._endpoint and show.is_due():
+                    if self._endpoint:
                         self._show()
                     keeps_up = time.time() - self._replica.as_of <= self._config.http_max_age
                     self._pulse.ready = keeps_up
                     # An old forget must not erase the profile of a user who has since come back.
                     if keeps_up:
                         next(profiles)
+                        show.wait()
 
     def _show(self) -> None:
         replica, model = self._replica, self._replica.model

@@ -81,7 +81,7 @@ def _children(plan: Plan, pulse: Pulse) -> list[Child]:
 
 def _run_child(role: str, plan: Plan, parent: Connection) -> None:
     if role == "refresher":
-        os.nice(10)
+        os.nice(19)
     with _process(role, plan) as pulse:
         worker = _worker(role, plan, pulse)
         relay(parent, worker.metrics.registry, pulse)

@@ -22,10 +22,13 @@ from trustream.observe.metrics import LearnerMetrics
 from trustream.service import inputs
 from trustream.service.archive import Archive
 from trustream.service.offsets import input_ends
-from trustream.service.pulse import CHECK_SECONDS, Every, Pulse
+from trustream.service.pulse import CHECK_SECONDS, Pulse
 from trustream.service.replica import Committed, Replica, checksum
+from trustream.service.timer import Every
 from trustream.settings.mapping import Source
 
+BATCH_SECONDS = 0.025
+"""From one read to the next, at least. More transactions would only keep the brokers busier."""
 SHOW_SECONDS = 0.25
 """How often the group's offsets move. They serve lag tools alone, and cost two round trips."""
 
@@ -42,11 +45,13 @@ class Term:
     def serve(self, model: Committed, layout: Layout, election: Election, pulse: Pulse) -> None:
         """Returns when the office is lost, or the topics are no longer as in `layout`."""
         check, showing, shown = Every(CHECK_SECONDS), Every(SHOW_SECONDS), None
+        pace = Every(BATCH_SECONDS)
         with closing(Reader(self.admin.cluster, model.stamp.cursor.inputs)) as reader:
             self.metrics.leader.set(1)
             pulse.ready = True
             while election.is_won():
                 pulse.beat()
+                pace.wait()
                 polled = reader.read()
                 moved, checking = reader.offsets != model.stamp.cursor.inputs, check.is_due()
                 snapshotting = self.archive.is_due()
