@@ -1,11 +1,14 @@
 """`predict`, `suggest` and `profile`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from trustream.cli.options import AsJson
 from trustream.errors import TrustreamError
+
+if TYPE_CHECKING:
+    from trustream.model import Model
 
 State = Annotated[
     str, typer.Option(metavar="DIR", help="A replay's state folder, or a service's --state.")
@@ -21,11 +24,8 @@ def predict(src: str, dst: str, state: State, as_json: AsJson = False) -> None:
 
     from trustream.cli.display import print_json, print_table
     from trustream.codec.pairs import pair_ids
-    from trustream.compilation import use_cache
-    from trustream.model import load_signs
 
-    use_cache()
-    answer = load_signs(state, only=[*pair_ids(src, dst)]).predict(src, dst)
+    answer = _signs(state, only=[*pair_ids(src, dst)]).predict(src, dst)
     if as_json:
         print_json(answer)
     else:
@@ -45,12 +45,9 @@ def suggest(
     from msgspec.structs import astuple
 
     from trustream.cli.display import print_json, print_table
-    from trustream.compilation import use_cache
-    from trustream.model import load_signs
     from trustream.suggest import Suggestion
 
-    use_cache()
-    found = load_signs(state).suggest(src, limit)
+    found = _signs(state).suggest(src, limit)
     if as_json:
         print_json(found)
     else:
@@ -77,6 +74,18 @@ def profile(user: str, state: State, as_json: AsJson = False) -> None:
         print_json(found)
     else:
         print_profile(found)
+
+
+def _signs(state: str, only: list[str] | None = None) -> "Model":
+    from concurrent.futures import ThreadPoolExecutor
+
+    from trustream.compilation import use_cache
+    from trustream.model import load_signs
+
+    with ThreadPoolExecutor(1) as beside:
+        model = beside.submit(load_signs, state, only)
+        use_cache()  # importing JAX takes as long as reading a million users
+    return model.result()
 
 
 COMMANDS = [predict, suggest, profile]

@@ -99,7 +99,7 @@ class Shelf:
             if kind == "parquet":
                 state.frames[name] = pl.read_parquet(data)
             else:
-                state.arrays[name] = np.load(io.BytesIO(data), allow_pickle=False)
+                state.arrays[name] = _from_npy(data)
         return state
 
     def label(self, number: int) -> Label:
@@ -254,3 +254,12 @@ def _as_npy(array: NDArray[Any]) -> list[memoryview]:
     array, header = np.asarray(array, order="C"), io.BytesIO()
     npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(array))
     return [header.getbuffer(), array.reshape(-1).view(np.uint8).data]
+
+
+def _from_npy(data: bytes) -> NDArray[Any]:
+    """What `np.load` reads, as a read-only view. An array of objects is refused."""
+    file = io.BytesIO(data)
+    npy.read_magic(file)
+    shape, by_column, dtype = npy.read_array_header_1_0(file)
+    flat = np.frombuffer(data, dtype, offset=file.tell())
+    return flat.reshape(shape, order="F" if by_column else "C")
