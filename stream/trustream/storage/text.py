@@ -18,7 +18,7 @@ from xopen import xopen
 from trustream.codec.checks import MAX_RECORD_BYTES
 from trustream.errors import TrustreamError, UsageError
 
-RUN_BYTES = 1 << 21
+RUN_BYTES = 1 << 22
 RUN_LINES = 1 << 17
 STANDARD_INPUT = "-"
 OTHER_FORMATS = {
