@@ -148,6 +148,10 @@ class Engine:
         found, _ = self._users.resolve(np.full(len(ids), Kind.QUERY, np.uint8), ids, ids, cap=0)
         return found.src != NOBODY
 
+    def forgotten_at(self, user: str) -> float:
+        """The latest event time of a forget of this user, or minus infinity if there was none."""
+        return self._erasures.forgotten_at(user)
+
     def view(self) -> GraphView:
         return GraphView.of(self.export())
 

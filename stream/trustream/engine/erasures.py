@@ -48,10 +48,13 @@ class Erasures:
             named = src[suspects].to_list(), dst[suspects].to_list(), times[suspects].tolist()
             for at, user, other, time in zip(suspects.tolist(), *named, strict=True):
                 if kinds[at] == FORGET:
-                    self._times[self._digest(user)] = max(time, self._forgotten_at(user))
-                elif time <= max(self._forgotten_at(user), self._forgotten_at(other)):
+                    self._times[self._digest(user)] = max(time, self.forgotten_at(user))
+                elif time <= max(self.forgotten_at(user), self.forgotten_at(other)):
                     barred.append(at)
         return barred
+
+    def forgotten_at(self, user: str | None) -> float:
+        return self._times.get(self._digest(user), -math.inf) if user else -math.inf
 
     def export(self) -> tuple[dict[str, Any], pl.DataFrame]:
         times = pl.DataFrame([list(self._times), list(self._times.values())], SCHEMA, orient="col")
@@ -61,9 +64,6 @@ class Erasures:
         twin = copy.copy(self)
         twin._times = self._times.copy()
         return twin
-
-    def _forgotten_at(self, user: str | None) -> float:
-        return self._times.get(self._digest(user), -math.inf) if user else -math.inf
 
     def _digest(self, user: str) -> bytes:
         return hashlib.blake2s(user.encode(), key=self._key.encode(), digest_size=16).digest()

@@ -48,6 +48,10 @@ class Mirror:
         with self._lock:
             return self._engine.knows(users)
 
+    def forgotten_at(self, user: str) -> float:
+        with self._lock:
+            return self._engine.forgotten_at(user)
+
     def _show(self, engine: Engine) -> None:
         # A table makes room even for queries, and compiles when it has: now, and not in a look-up.
         engine.between(STRANGERS, STRANGERS)
