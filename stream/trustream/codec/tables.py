@@ -1,19 +1,16 @@
 """Rows of a table to events."""
 
-import math
-
 import numpy as np
 import polars as pl
 
 from trustream.codec import cells, times
 from trustream.codec.batch import ATTRIBUTES, NULLS, Decoded, Fault
 from trustream.codec.checks import Check, check, to_kinds
+from trustream.codec.ratings import Ratings
+from trustream.codec.span import Span
 from trustream.errors import UsageError
 from trustream.reading import Reading, Scale
 from trustream_core.kinds import Kind
-
-LARGEST_RATING = 1e6
-"""Past this, a number in the sign's place is a time or an id."""
 
 READERS = {
     "src": cells.to_ids,
@@ -40,24 +37,14 @@ SIGN_TYPES = pl.DataFrame({"type": ["distrust", NEUTRAL, "trust", None]})
 Fields = dict[str, pl.Series]
 
 
-class Span:
-    """The lowest and the highest number seen."""
-
-    lowest, highest = math.inf, -math.inf
-
-    def add(self, numbers: np.ndarray) -> None:
-        self.lowest = np.fmin.reduce(numbers, initial=self.lowest)
-        self.highest = np.fmax.reduce(numbers, initial=self.highest)
-
-
 class TableDecoder:
     """Decodes a table piece by piece, and keeps track of what its columns have held."""
 
     def __init__(self, reading: Reading, earlier_scale: Scale | None = None) -> None:
         """`earlier_scale` is that of a resumed state. It holds unless `reading` has its own."""
         self._reading = reading
-        self._inherited = None if reading.scale or reading.edge_type else earlier_scale
-        self._ratings, self._times = Span(), Span()
+        earlier = None if reading.edge_type else earlier_scale
+        self._ratings, self._times = Ratings(reading.scale, earlier, self._thresholds), Span()
         self._has_our_types = self._has_text_times = False
 
     def decode(self, table: pl.DataFrame, faults: list[Fault]) -> Decoded:
@@ -94,28 +81,7 @@ class TableDecoder:
                 f" {self._option('time_format', pattern)}, or"
                 f" {self._option('time_format', times.EPOCH)} to take them as they are."
             )
-        lowest, highest = self._ratings.lowest, self._ratings.highest
-        if self._reading.scale or lowest > highest:
-            return []
-        found = f"the ratings run from {lowest:g} to {highest:g}"
-        if self._inherited:
-            trust_min, distrust_max = self._inherited
-            learned = f"the state was learned with {self._thresholds(trust_min, distrust_max)}"
-            if lowest < 0 < distrust_max or max(-lowest, highest) <= 1 < trust_min:
-                raise UsageError(
-                    f"{found}, but {learned}. Give those again, or 1 and -1 if these are signs."
-                )
-            return [f"{learned}, so its ratings were read that way too"]
-        if lowest < 0 or lowest == highest:
-            return []
-        found += ", so none reads as distrust"
-        if highest > 5:
-            advice = self._thresholds(math.ceil(0.7 * highest), math.floor(0.4 * highest))
-            return [f"{found}. If the low ones are, say so, as in {advice}."]
-        advice = self._thresholds(*((4, 2) if highest > 1 else (1, 0)))
-        raise UsageError(
-            f"{found}. Say what they mean, as in {advice}, or 1 and -1 if they are all trust."
-        )
+        return self._ratings.doubts()
 
     def _option(self, name: str, value: object) -> str:
         """How the user would give it."""
@@ -162,7 +128,7 @@ class TableDecoder:
         if "type" in columns:
             # Beside a rating, the column may hold only the platform's own words, such as "review".
             self._has_our_types |= to_kinds(columns["type"]).count() > 0
-        if edge_type and "sign" in columns and (self._signs(columns["sign"])[0] < 0).any():
+        if edge_type and "sign" in columns and self._ratings.has_distrust(columns["sign"]):
             raise UsageError(
                 f"it has distrust, which --edge-type would read as {edge_type}. Replay it without"
                 " that option, or leave the sign out of --columns."
@@ -182,26 +148,9 @@ class TableDecoder:
 
     def _signed(self, column: pl.Series) -> pl.Series:
         """The type that each sign or rating stands for, or null."""
-        signs, ratings = self._signs(column)
-        self._ratings.add(ratings)
+        signs = self._ratings.read(column)
         at = np.where(np.isnan(signs), 3, signs + 1).astype(np.uint32)
         return SIGN_TYPES[pl.Series(at)].to_series()
-
-    def _signs(self, column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-        """1, 0, -1 or NaN for each cell, and the ratings among them."""
-        try:
-            numbers = cells.to_ratings(column).to_numpy()
-        except pl.exceptions.PolarsError:
-            raise UsageError(f"cannot read sign from a column of {column.dtype}") from None
-        is_rating = np.abs(numbers) < LARGEST_RATING
-        ratings = np.where(is_rating, numbers, np.nan)
-        if scale := self._reading.scale or self._inherited:
-            signs = (ratings >= scale[0]).astype(float) - (ratings <= scale[1])
-        else:
-            signs = np.sign(ratings)
-        if not is_rating.all():
-            signs = np.where(is_rating, signs, cells.to_signs(column).to_numpy())
-        return signs, ratings
 
 
 def unformatted(text: str) -> str:

@@ -11,7 +11,7 @@ import polars as pl
 from trustream.codec import cells, columns
 from trustream.codec.checks import MAX_RECORD_BYTES
 from trustream.codec.columns import Columns
-from trustream.codec.tables import LARGEST_RATING
+from trustream.codec.ratings import LARGEST_RATING
 from trustream.codec.times import to_seconds
 from trustream.errors import UsageError
 from trustream.reading import Reading
