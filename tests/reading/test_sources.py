@@ -200,6 +200,14 @@ def test_flags_outrank_the_mapping_and_an_unstated_scale_is_checked(tmp_path):
         read(log, [RATINGS.model_copy(update={"sign": "stars"})])
 
 
+def test_a_resumed_scale_holds_for_a_mapping_that_states_none(tmp_path):
+    unstated = RATINGS.model_copy(update={"sign": "stars"})
+    for log in (saved(tmp_path / "log", REVIEWS), pl.DataFrame(REVIEWS)):
+        for source, earlier, doubts in ((unstated, (4, 2), 1), (RATINGS, (2, 1), 0)):
+            logs = Logs([log], sources=[source], earlier_scale=earlier)
+            assert (as_events(logs.whole()), len(logs.doubts)) == (EVENTS, doubts)
+
+
 @pytest.mark.parametrize(
     ("written", "message"),
     [

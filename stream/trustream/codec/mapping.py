@@ -5,16 +5,16 @@ import polars as pl
 from trustream.codec import cells
 from trustream.codec.checks import IS_LINK, NO_ID, Check
 from trustream.codec.tables import NEUTRAL, Fields, TableDecoder, unformatted
-from trustream.reading import Reading
+from trustream.reading import Reading, Scale
 from trustream.settings.mapping import BY_SIGN, Source
 
 
 class MappedTable(TableDecoder):
     """Decodes a table whose columns are the source's `fields`."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, earlier_scale: Scale | None = None) -> None:
         scale = source.rating.model_dump(exclude={"field"}) if source.rating else {}
-        super().__init__(Reading(time_format=source.time_format, **scale))
+        super().__init__(Reading(time_format=source.time_format, **scale), earlier_scale)
         self._source = source
         self._row_checks: tuple[Check, ...] | None = None
 

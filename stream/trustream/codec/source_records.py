@@ -18,6 +18,7 @@ from trustream.codec.checks import MAX_RECORD_BYTES
 from trustream.codec.json_events import ENCODER, decode_events, parse
 from trustream.codec.mapping import MappedTable
 from trustream.errors import UsageError
+from trustream.reading import Scale
 from trustream.settings.mapping import Source
 
 Records = Sequence[bytes]
@@ -40,9 +41,9 @@ class RecordDecoder:
     ([('7', 'bob')], 1)
     """
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, earlier_scale: Scale | None = None) -> None:
         self._function = _imported(source.decoder) if source.decoder else None
-        self._table = _RecordTable(source) if source.maps_fields else None
+        self._table = _RecordTable(source, earlier_scale) if source.maps_fields else None
         self._fields = source.fields
         self._named = {f: path for f, path in source.named.items() if f in self._fields}
         self._seen: set[str] = set()

@@ -96,7 +96,7 @@ def _open_text(runs: Iterator[Lines], guide: Guide) -> Log:
     source = _source_of_text(head, filled, guide, is_json=is_json) if guide.may_be_mapped else None
 
     if source and (is_json or source.decoder):
-        decoder = RecordDecoder(source)
+        decoder = RecordDecoder(source, guide.earlier_scale)
         return Log((_record_piece(run, decoder.decode) for run in runs), doubts=decoder.doubts)
     if is_json:
         decode = partial(decode_events, default_type="user" if guide.of_users else None)
@@ -160,7 +160,8 @@ def _record_piece(run: Lines, decode: Callable[[list[bytes], Sequence[int]], Dec
 def _table(
     parts: Iterable[Rows], fields: columns.Columns, guide: Guide, source: Source | None
 ) -> Log:
-    decoder = MappedTable(source) if source else TableDecoder(guide.reading, guide.earlier_scale)
+    earlier = guide.earlier_scale
+    decoder = MappedTable(source, earlier) if source else TableDecoder(guide.reading, earlier)
     pieces = (
         Piece(decoder.decode(rows.table, rows.faults), rows.raw, rows.table["place"])
         for rows in parts
