@@ -162,6 +162,11 @@ def test_float_ids_are_read_only_while_they_are_exact():
             "--columns sign=",
             {"columns": "sign=rating"},
         ),
+        (
+            "from,to,weight,rating,time\n" + each_row("{0},{1},9,{2},{3}"),
+            "could be sign",
+            {"columns": "src,dst,-,sign,ts"},
+        ),
         (CLEAN.encode("utf-16"), "--encoding utf-16", {"encoding": "utf-16"}),
     ],
 )

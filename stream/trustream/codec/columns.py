@@ -44,23 +44,19 @@ def by_position(reading: Reading) -> Columns | None:
 
 def by_name(header: Sequence[str], reading: Reading) -> Columns:
     """The fields that a header names, or that `--columns src=buyer,dst=seller` finds in it."""
-    names = [_plain(name) for name in header]
-    chosen = {}
-    for pair in (reading.columns or "").split(",") if not by_position(reading) else []:
-        field, _, name = pair.partition("=")
-        if pair:
-            chosen[_field(field)] = _plain(name)
+    names, positions = [_plain(name) for name in header], by_position(reading)
+    chosen = {} if positions else _chosen_names(reading.columns or "")
     if not {*chosen.values()} <= {*names, ""}:
         return {}
     columns = {field: names.index(name) for field, name in chosen.items() if name}
 
     free = {at: name for at, name in enumerate(names) if at not in columns.values()}
-    for field, others in LINK_NAMES.items():
-        if (
-            field not in chosen
-            and (at := _position(field, others.split(), free, header)) is not None
-        ):
-            columns[field] = at
+    for field in LINK_NAMES:
+        if field not in chosen and (found := _candidates(field, free)):
+            # With positions given, the names serve only to tell the header from the rows.
+            if len(found) > 1 and not positions:
+                raise _ambiguous(field, header[found[0]].strip(), header[found[1]].strip())
+            columns[field] = found[0]
     if "user" in names and ("type" in columns or not {"src", "dst"} & columns.keys()):
         columns |= {field: names.index(field) for field in USER_NAMES if field in names}
     return columns
@@ -140,23 +136,24 @@ def _needed(source: Source) -> dict[str, str]:
     return {f: path for f, path in fields.items() if f in unnamed or f in source.named}
 
 
-def _position(
-    field: str, others: list[str], names: dict[int, str], header: Sequence[str]
-) -> int | None:
-    """Our own name for a field settles it. Two of its other names would be a guess."""
+def _chosen_names(option: str) -> dict[str, str]:
+    pairs = (pair.partition("=") for pair in option.split(",") if pair)
+    return {_field(field): _plain(name) for field, _, name in pairs}
+
+
+def _candidates(field: str, names: dict[int, str]) -> list[int]:
+    """Where the field could be. Our own name for it outranks its other names."""
+    if exact := [at for at, name in names.items() if name == field]:
+        return exact
     if field in ("src", "dst"):
-        stems = {at: re.sub("(user|node|id|name)+$", "", name) for at, name in names.items()}
-    else:
-        stems = names
-    exact = [at for at, name in names.items() if name == field]
-    found = exact or [at for at, stem in stems.items() if stem in (field, *others)]
-    if len(found) > 1:
-        first, second = header[found[0]].strip(), header[found[1]].strip()
-        raise UsageError(
-            f"both {first!r} and {second!r} could be {field}. Choose one with --columns"
-            f" {field}={first}"
-        )
-    return found[0] if found else None
+        names = {at: re.sub("(user|node|id|name)+$", "", name) for at, name in names.items()}
+    return [at for at, name in names.items() if name in (field, *LINK_NAMES[field].split())]
+
+
+def _ambiguous(field: str, first: str, second: str) -> UsageError:
+    return UsageError(
+        f"both {first!r} and {second!r} could be {field}. Choose one with --columns {field}={first}"
+    )
 
 
 def _field(name: str) -> str:
