@@ -135,6 +135,13 @@ def test_frames_and_parquet_read_like_the_clean_table(tmp_path, saved):
         Read(saved(path.read_bytes()[:-9]))
 
 
+def test_ids_that_are_objects_become_text():
+    ids = pl.Series([0, uuid.UUID(int=1), None], dtype=pl.Object)
+    read = Read(pl.DataFrame({"src": ids, "dst": "bob", "sign": -1}))
+    assert read.batch["src"].to_list() == ["0", str(uuid.UUID(int=1))]
+    assert read.rejected == [(3, "missing_field")]
+
+
 def test_float_ids_are_read_only_while_they_are_exact():
     read = Read(pd.DataFrame({"src": [7, None], "dst": [8, 9], "sign": [1, -1]}))
     assert (read.events, read.rejected) == ([(Kind.TRUST, "7", "8", None)], [(2, "missing_field")])

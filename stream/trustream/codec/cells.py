@@ -69,7 +69,8 @@ def _labels_in(value: Any) -> list[Any] | None:
 def to_text(cells: pl.Series) -> pl.Series:
     """Null where a cell is empty."""
     if cells.dtype == pl.Object:  # such as UUIDs
-        cells = pl.Series(cells.name, [cell and str(cell) for cell in cells], pl.String)
+        texts = [None if cell is None else str(cell) for cell in cells]
+        cells = pl.Series(cells.name, texts, pl.String)
     text = cells.cast(pl.String)
     return text.set(is_empty, None) if (is_empty := text == "").any() else text
 
