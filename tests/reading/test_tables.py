@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import resource
 import uuid
 from datetime import UTC, datetime
 
@@ -133,6 +134,19 @@ def test_frames_and_parquet_read_like_the_clean_table(tmp_path, saved):
         assert Read(source).events == EVENTS
     with pytest.raises(TrustreamError, match="cut short or damaged"):
         Read(saved(path.read_bytes()[:-9]))
+
+
+@pytest.mark.parametrize("write", [pl.DataFrame.write_csv, pl.DataFrame.write_parquet])
+def test_a_full_temporary_folder_is_not_blamed_on_the_log(write, tmp_path, monkeypatch):
+    write(pl.DataFrame(ROWS, ["src", "dst", "sign", "ts"], orient="row"), log := tmp_path / "log")
+    monkeypatch.setattr(ordering, "RUN_BYTES", 1)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(TrustreamError, match=r"^cannot write to the temporary folder .* TMPDIR"):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+        try:
+            Read(log)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def test_ids_that_are_objects_become_text():

@@ -23,6 +23,7 @@ from trustream.storage import delimited, frames, layout
 from trustream.storage.delimited import Rows
 from trustream.storage.dialect import COMMENT_MARKS
 from trustream.storage.matching import Guide
+from trustream.storage.scratch import writing_scratch
 from trustream.storage.text import RUN_BYTES, Lines, Opened, read_lines
 
 PARQUET_MARK = b"PAR1"
@@ -53,7 +54,7 @@ def open_file(file: Opened, guide: Guide) -> Iterator[Log]:
         yield _open_text(read_lines(file.content, guide.reading.encoding), guide)
         return
     # Parquet is read from its end, which a pipe or an archive does not offer.
-    with NamedTemporaryFile(prefix="trustream-") as copy:
+    with writing_scratch(), NamedTemporaryFile(prefix="trustream-") as copy:
         shutil.copyfileobj(file.content, copy, RUN_BYTES)
         copy.flush()
         try:

@@ -1,5 +1,6 @@
 """A stable sort of more events than should be in memory at once."""
 
+import io
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -7,6 +8,7 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from trustream.codec.batch import as_batch
+from trustream.storage.scratch import writing_scratch
 
 RUN_BYTES = 1 << 26
 PIECE_ROWS = 1 << 15
@@ -28,12 +30,8 @@ class Sorter:
         self._batches.append(used)
         self._bytes += used.estimated_size()
         if self._bytes > RUN_BYTES:
-            self._folder = self._folder or TemporaryDirectory(prefix="trustream-")
-            self._runs.append([])
-            for number, piece in enumerate(self._sorted_run()):
-                path = Path(self._folder.name, f"{len(self._runs)}-{number}.parquet")
-                piece.write_parquet(path, compression="lz4", statistics=False)
-                self._runs[-1].append(path)
+            with writing_scratch():
+                self._spill()
 
     def sorted(self) -> Iterator[pl.DataFrame]:
         """Everything that was added, without the key."""
@@ -41,6 +39,16 @@ class Sorter:
         yield from map(as_batch, _merged([*runs, self._sorted_run()]))
         if self._folder:
             self._folder.cleanup()
+
+    def _spill(self) -> None:
+        self._folder = self._folder or TemporaryDirectory(prefix="trustream-")
+        self._runs.append([])
+        for number, piece in enumerate(self._sorted_run()):
+            # Through memory, because polars reports a full disk as a fault in the data.
+            piece.write_parquet(packed := io.BytesIO(), compression="lz4", statistics=False)
+            path = Path(self._folder.name, f"{len(self._runs)}-{number}.parquet")
+            path.write_bytes(packed.getbuffer())
+            self._runs[-1].append(path)
 
     def _sorted_run(self) -> Iterator[pl.DataFrame]:
         batches, self._batches, self._bytes = self._batches, [], 0
