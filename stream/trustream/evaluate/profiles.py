@@ -13,7 +13,7 @@ from trustream.evaluate.baselines import ABLATIONS, MODELS, NotApplicableError
 from trustream.evaluate.figures import HELD_OUT, Figure, figure
 from trustream.refresh.digests import Associations
 from trustream.refresh.inputs import community_of
-from trustream.refresh.text import incidence
+from trustream.refresh.vocabulary import incidence, vocabulary_of
 from trustream.settings import Settings
 from trustream_core.profiles.community import Ranking
 
@@ -69,8 +69,7 @@ def compare(
     if splits < 1:
         raise UsageError("The number of splits must be at least 1.")
     answers = _answers(view, truth)
-    every_label = pl.concat([view.users["labels"], answers["labels"]]).explode().drop_nulls()
-    vocabulary = every_label.unique().sort()
+    vocabulary = vocabulary_of(pl.concat([view.users["labels"], answers["labels"]]))
     tests = [answers] if truth is not None else list(_random_fifths(answers, splits))
 
     counts: dict[str, list[np.ndarray]] = {name: [] for name in models}

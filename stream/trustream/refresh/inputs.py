@@ -10,9 +10,10 @@ from scipy.sparse import csr_array
 from trustream.engine.view import GraphView
 from trustream.refresh.digests import Associations
 from trustream.refresh.links import weighted_pairs
-from trustream.refresh.text import hashed_text, incidence, words_of
+from trustream.refresh.text import hashed_text, words_of
 from trustream.refresh.unmatched import warn_of_associations
 from trustream.refresh.vectors import scaled_vectors
+from trustream.refresh.vocabulary import incidence, vocabulary_of
 from trustream.refresh.word2vec import mean_word_vectors
 from trustream_core.profiles.community import KEY_BYTES, Community
 from trustream_core.profiles.config import ProfileConfig, RelationWeights
@@ -23,7 +24,7 @@ def community_of(
 ) -> tuple[Community, list[str]]:
     """The model's input, and the names of its labels: those that at least one user has."""
     users = view.users
-    labels = users["labels"].explode().drop_nulls().unique().sort()
+    labels = vocabulary_of(users["labels"])
     descriptions = users.select(pl.concat_str("name", "text", separator=" ", ignore_nulls=True))
     words = words_of(pl.concat([descriptions.to_series(), labels]))
     vectors = scaled_vectors(users["vector"], len(words))

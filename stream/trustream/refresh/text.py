@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
+from trustream.refresh.vocabulary import incidence, vocabulary_of
 from trustream_core.profiles.community import Text
 from trustream_core.profiles.matrices import TINY, blocks, scaled
 
@@ -25,20 +26,9 @@ def words_of(texts: pl.Series) -> pl.Series:
     return texts.str.normalize("NFKC").str.to_lowercase().str.extract_all(WORD)
 
 
-def incidence(lists: pl.Series, vocabulary: pl.Series) -> csr_array:
-    """[lists, vocabulary]: how often each list holds each item. Other items are left out."""
-    items = lists.to_frame("item").lazy().with_row_index("row").explode("item")
-    known = vocabulary.to_frame("item").lazy().with_row_index("column")
-    cells = items.join(known, on="item").select(pl.col("row", "column").cast(pl.Int32)).collect()
-    return csr_array(
-        (np.ones(cells.height, np.float32), (cells["row"].to_numpy(), cells["column"].to_numpy())),
-        shape=(len(lists), len(vocabulary)),
-    )
-
-
 def hashed_text(words: pl.Series) -> Text:
     """Each distinct word is cut into n-grams once, however many users wrote it."""
-    vocabulary = words.explode().drop_nulls().unique().sort()
+    vocabulary = vocabulary_of(words)
     counts, grams = incidence(words, vocabulary), _hashed_grams(vocabulary)
     counts.data = 1 + np.log(counts.data)
 

@@ -11,14 +11,15 @@ import polars as pl
 from xopen import xopen
 
 from trustream.errors import UsageError
-from trustream.refresh.text import UNSPACED, incidence, pieces
+from trustream.refresh.text import UNSPACED, pieces
 from trustream.refresh.unmatched import warn_once
+from trustream.refresh.vocabulary import incidence, vocabulary_of
 from trustream_core.profiles.matrices import unit_rows
 
 
 def mean_word_vectors(words: pl.Series, path: Path) -> np.ndarray:
     """A unit row for each list of words, or zeros where the file knows none of them."""
-    vocabulary = words.explode().drop_nulls().unique().sort()
+    vocabulary = vocabulary_of(words)
     # Without a word splitter, a phrase stands for every short word that is found inside it.
     unspaced = vocabulary.str.contains(f"[{UNSPACED}]")
     parts = [

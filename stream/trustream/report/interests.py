@@ -5,7 +5,7 @@ import polars as pl
 
 from trustream.refresh import Refresh
 from trustream.refresh.digests import Associations
-from trustream.refresh.text import incidence
+from trustream.refresh.vocabulary import incidence
 from trustream.report.flatten import flattened
 from trustream.report.panel import (
     BLUE,
