@@ -26,9 +26,8 @@ def f_scores(
 
     positive = f_beta(found, missed, false_alarms)
     negative = f_beta(refused, false_alarms, missed)
-    return {"positive": positive, "negative": negative, "macro": (positive + negative) / 2}[
-        objective
-    ]
+    scores = {"positive": positive, "negative": negative, "macro": (positive + negative) / 2}
+    return scores[objective]
 
 
 def best_cut(

@@ -33,11 +33,10 @@ class Scene(NamedTuple):
 
 def scene_of(community: Community) -> Scene:
     users, links, keys = community.user_count, community.links, community.keys
-    content = features.content(community)
-    if "text" in content:
-        content["text"] = [community.text.words[:users], community.text.grams]
-    if "vector" in content:
-        content["vector"] = [community.vectors[:users]]
+    content: dict[str, Factors] = {
+        kind: [by_node[:users], *rest]
+        for kind, (by_node, *rest) in features.content(community).items()
+    }
     dense = [features.structure(links, keys[:users])]
     dense += [features.compact(factors, keys[:users]) for factors in content.values()]
 

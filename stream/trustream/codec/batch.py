@@ -64,10 +64,6 @@ class Decoded(NamedTuple):
 
 def as_batch(columns: pl.DataFrame) -> pl.DataFrame:
     """The columns of a batch, in order, with nulls for those that are missing."""
-    return with_nulls(columns)[BATCH.names()]
-
-
-def with_nulls(columns: pl.DataFrame) -> pl.DataFrame:
-    """These columns, and nulls for the others that a batch has."""
     missing = NULLS.keys() - columns.columns
-    return columns.hstack([NULLS[name].new_from_index(0, len(columns)) for name in sorted(missing)])
+    nulls = [NULLS[name].new_from_index(0, len(columns)) for name in missing]
+    return columns.hstack(nulls)[BATCH.names()]

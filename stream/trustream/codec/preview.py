@@ -7,9 +7,9 @@ from typing import Literal
 import msgspec
 import polars as pl
 
-from trustream.codec.batch import Decoded, Fault
+from trustream.codec.batch import Decoded
 from trustream.codec.json_events import encode_events
-from trustream.codec.results import dead_letter
+from trustream.codec.results import dead_letter, start_of
 
 
 class Outcome(msgspec.Struct, omit_defaults=True):
@@ -35,12 +35,11 @@ def outcomes(
     events = dict(zip(batch["place"], map(msgspec.Raw, encode_events(batch)), strict=True))
 
     def outcome(place: int) -> Outcome:
-        letter = dead_letter(faults.get(place, Fault(place, "", "")), origin(place), raw(place))
         if place in events:
-            return Outcome(letter.origin, letter.raw, "event", events[place])
+            return Outcome(origin(place), start_of(raw(place)), "event", events[place])
         if place in faults:
-            why = {"reason": letter.reason, "detail": letter.detail}
-            return Outcome(letter.origin, letter.raw, "rejected", msgspec.Raw(), **why)
-        return Outcome(letter.origin, letter.raw, "skipped")
+            letter = dead_letter(faults[place], origin(place), raw(place))
+            return Outcome(outcome="rejected", **msgspec.structs.asdict(letter))
+        return Outcome(origin(place), start_of(raw(place)), "skipped")
 
     return list(map(outcome, shown))

@@ -17,8 +17,11 @@ def encode_predictions(predictions: pl.DataFrame) -> list[bytes]:
 
 
 def dead_letter(fault: Fault, origin: str, raw: bytes | str) -> DeadLetter:
-    """The report of a fault, with the start of the record. Bytes that are not UTF-8 are escaped."""
+    return DeadLetter(fault.reason, fault.detail[:MAX_RAW_CHARACTERS], origin, start_of(raw))
+
+
+def start_of(raw: bytes | str) -> str:
+    """As much of a record as is shown. Bytes that are not UTF-8 are escaped."""
     start = raw[:MAX_RAW_CHARACTERS]
     data = start if isinstance(start, bytes) else start.encode(errors="surrogateescape")
-    text = data.decode(errors="backslashreplace")
-    return DeadLetter(fault.reason, fault.detail[:MAX_RAW_CHARACTERS], origin, text)
+    return data.decode(errors="backslashreplace")

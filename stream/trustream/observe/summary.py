@@ -23,10 +23,9 @@ class Intake(msgspec.Struct, kw_only=True):
         self.events += events
         self.skipped += skipped
         self.rejected += len(rejected)
+        by_reason = self.rejected_by_reason
         for letter in rejected:
-            self.rejected_by_reason[letter.reason] = (
-                self.rejected_by_reason.get(letter.reason, 0) + 1
-            )
+            by_reason[letter.reason] = by_reason.get(letter.reason, 0) + 1
             self.first_rejected = self.first_rejected or f"{letter.origin}: {letter.detail}"
 
     def conclude(self, doubts: list[str]) -> None:

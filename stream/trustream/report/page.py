@@ -18,6 +18,8 @@ from trustream.report.intake import cautions, rejections
 from trustream.report.panel import Panel, clipped, counting
 from trustream.report.timeline import timeline
 from trustream.report.trust import calibration, evidence, precision_recall
+from trustream.settings.loading import flatten
+from trustream.storage.text import name_of
 
 MOST_NAMES = 3
 
@@ -78,9 +80,7 @@ def _interest_panels(refresh: Refresh | None, associations: Associations) -> lis
 
 
 def _title(logs: Sequence[str]) -> str:
-    names = ", ".join(
-        "standard input" if name == "-" else clipped(name) for name in logs[:MOST_NAMES]
-    )
+    names = ", ".join(clipped(name_of(log)) for log in logs[:MOST_NAMES])
     more = len(logs) - MOST_NAMES
     return f"{names} and {more:,} more" if more > 0 else names or "A data frame"
 
@@ -112,14 +112,10 @@ def _figure(panel: Panel) -> str:
     return f'<figure id="{panel.key}" class="{"wide" * panel.wide}">{words}{chart}</figure>\n'
 
 
-def _settings(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for name, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from _settings(value, f"{prefix}{name}.")
-        elif value is not None:
-            yield _tag(
-                "li", f"{prefix}{name} = {Path(value).name if name == 'word2vec' else value}"
-            )
+def _settings(settings: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in flatten(settings).items():
+        if value is not None:
+            yield _tag("li", f"{key} = {Path(value).name if key == 'profiles.word2vec' else value}")
 
 
 def _tag(name: str, text: str) -> str:
