@@ -99,6 +99,9 @@ class Profile(msgspec.Struct, frozen=True):
     refresh: Annotated[int, _doc("The number of the refresh that made it.")]
 
 
+PROFILE_DECODER = msgspec.json.Decoder(Profile)
+
+
 class DeadLetter(msgspec.Struct, frozen=True):
     """A record that was not applied: why, where it came from, and how it began."""
 

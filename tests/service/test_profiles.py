@@ -6,9 +6,11 @@ from collections import Counter
 
 import pytest
 
+from tests.service.rig.broker import free_port
 from tests.service.rig.deployment import BRISK
 from tests.service.rig.events import community, member
 from tests.service.rig.waiting import wait_until
+from tests.web.client import Client
 from trustream.storage.snapshots import DamagedStateError, Shelf
 
 pytestmark = pytest.mark.kafka
@@ -147,6 +149,31 @@ def test_a_forget_is_honoured_although_no_refresher_saw_it(service):
     service.start(role="refresher")
     wait_until(lambda: history(service, member(3))[-1] is None, "the tombstone")
     wait_until(lambda: server.metric("profiles") == USERS - 1, "the server to drop the profile")
+
+
+def test_a_user_who_came_back_unseen_never_gets_the_old_profile(service):
+    service.start(role="refresher").wait_for("refreshes_total", outcome="published").stop()
+    user, client = member(3), Client(free_port())
+    # The forget is dated long before the profile was written, as that of a backlog is.
+    service.send([{"type": "forget", "user": user, "ts": 1e9}])
+    service.send([{"type": "user", "user": user, "labels": ["Music"]}])
+    wait_for_snapshot(service)
+    server = service.start(f"--http={client.port}", role="server").ready()
+    assert client.get("profile", user=member(4)).status == 200
+    assert client.get("profile", user=user).status == 404
+
+    refresher = service.start(role="refresher").wait_for("refreshes_total", outcome="published")
+    labels = [profile and profile["labels"] for profile in history(service, user)]
+    assert labels == [["Health"], None, ["Music"]]
+    wait_until(lambda: client.get("profile", user=user).status == 200, "the new profile")
+
+    # Those who start later take the new profile for what it is.
+    server.stop()
+    refresher.stop()
+    service.start(f"--http={client.port}", role="server").ready()
+    assert client.get("profile", user=user).body["labels"] == ["Music"]
+    service.start(role="refresher").wait_for("refreshes_total", outcome="unchanged")
+    assert len(history(service, user)) == 3
 
 
 def test_learning_outlives_a_refresher_that_hangs_or_dies(deploy):

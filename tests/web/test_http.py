@@ -51,7 +51,8 @@ def live():
 def lookups(live):
     made = Lookups(max_age=1e6)
     made.show(live, None, time.time())
-    made.profiles = {b"bob": msgspec.json.encode(BOB), b"forgotten": msgspec.json.encode(BOB)}
+    for key in (b"bob", b"forgotten"):
+        made.profiles.put(key, msgspec.json.encode(BOB))
     return made
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from unittest.mock import patch
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,7 +14,9 @@ from hypothesis import strategies as st
 from tests.service.rig.waiting import wait_until
 from tests.support import about, batch, contents, engine, events, link
 from trustream.engine.engine import Engine
+from trustream.records import Profile
 from trustream.web import indexer
+from trustream.web.answers import RefusalError
 from trustream.web.lookups import Lookups
 from trustream.web.pooling import Pool
 
@@ -112,6 +115,18 @@ def test_a_rebuild_holds_up_nothing_and_misses_nothing(monkeypatch):
         assert (follower.suggested("ann"), follower.suggested("new")) == (["eve"], [])
     assert wait_until(lambda: follower.take() or follower.suggested("new"), "the index") == ["bob"]
     assert follower.suggested("ann") == ["eve"]
+
+
+def test_a_profile_must_follow_the_last_of_its_users_forgets():
+    follower = Follower()
+    record = msgspec.json.encode(Profile("bob", ["Health"], {"Health": 0.8}, False, [0.5], 3))
+    follower.lookups.profiles.put(b"bob", record)
+    for ts in (1e9, 2e9):
+        follower.take([about("forget", "bob", ts=ts), link("follow", "bob", "ann", ts=ts + 1)])
+        with pytest.raises(RefusalError):
+            follower.lookups.profile("bob")
+        follower.lookups.profiles.put(b"bob", record, forgotten_at=ts)
+        assert follower.lookups.profile("bob").labels == ["Health"]
 
 
 def test_links_that_come_in_a_snapshot_are_indexed():

@@ -53,6 +53,12 @@ class Polled:
         milliseconds = np.fromiter(stamps, np.int64, len(self))
         return np.where(milliseconds < 0, np.nan, milliseconds / 1000)
 
+    def header(self, name: str) -> list[str | bytes | None]:
+        """Each record's value for it, if it has one."""
+        return [
+            dict(each).get(name) if each else None for each in map(Message.headers, self._messages)
+        ]
+
     def origin(self, index: int) -> str:
         message = self._messages[index]
         return f"{message.topic()}:{message.partition()}:{message.offset()}"

@@ -1,6 +1,7 @@
 """Records on their way to a topic."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, Producer
@@ -15,10 +16,14 @@ class Records(NamedTuple):
     topic: str
     keys: Iterable[str | None]
     values: Iterable[bytes | None]
+    headers: dict[str, str] | None = None
+    """The same on each."""
 
 
 def send(producer: Producer, records: Records) -> None:
     produce, topic = producer.produce, records.topic
+    if records.headers:
+        produce = partial(produce, headers=list(records.headers.items()))
     for key, value in zip(records.keys, records.values, strict=False):
         while True:
             try:

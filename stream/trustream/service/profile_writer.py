@@ -1,13 +1,12 @@
 """The one writer of the profiles topic."""
 
 import logging
-from collections.abc import Sequence
-from contextlib import closing
 from itertools import compress
 
 import polars as pl
 
 from trustream.codec.json_events import ENCODER
+from trustream.engine.erasures import Erasures
 from trustream.kafka.admin import Admin
 from trustream.kafka.cluster import MAX_MESSAGE_BYTES
 from trustream.kafka.journal import JournalReader, Step
@@ -15,6 +14,7 @@ from trustream.kafka.outbox import Outbox
 from trustream.kafka.sending import Records
 from trustream.observe.metrics import RefreshMetrics
 from trustream.refresh import changed_profiles, profile_records
+from trustream.service.profile_topic import stamped
 from trustream.service.published import Published, among
 from trustream.service.pulse import Pulse
 
@@ -34,18 +34,21 @@ class ProfileWriter:
         journal: JournalReader,
         metrics: RefreshMetrics,
         pulse: Pulse,
+        erasures: Erasures,
     ) -> None:
+        """`erasures` are those of the snapshot that `journal` goes on from."""
         self._admin, self._outbox, self._journal = admin, outbox, journal
         self._metrics, self._pulse = metrics, pulse
         self._topic = admin.cluster.profiles
-        self.forgotten: dict[str, int] = {}
+        self._erasures, self._published = erasures, Published()
+        unheeded = self._published.load(admin, pulse, erasures)
+        self.forgotten = dict.fromkeys(unheeded, journal.offset)
         """The journal offset after each forget since the snapshot that is being profiled."""
-        self._published = Published()
-        with closing(self._published.follow(admin, pulse)) as progress:
-            next(filter(None, progress))
+        self._erase(among(unheeded))
 
-    def rebase(self, snapshot: int, users: pl.Series) -> None:
+    def rebase(self, snapshot: int, users: pl.Series, erasures: Erasures) -> None:
         """From now on, profiles come from this snapshot. Whoever is not in it was forgotten."""
+        self._erasures = erasures
         self.forgotten = {user: at for user, at in self.forgotten.items() if at > snapshot}
         self._erase(~among(users))
 
@@ -76,7 +79,8 @@ class ProfileWriter:
             if not all(fits):
                 logger.warning("Leaving out %d profiles that exceed 1 MB.", fits.count(False))
                 chunk, values = chunk.filter(fits), list(compress(values, fits))
-            self._commit(chunk["user"].to_list(), values)
+            if users := chunk["user"].to_list():
+                self._outbox.commit(stamped(self._topic, users, values, self._erasures))
             self._published.put(chunk)
             self._metrics.written.inc(len(chunk))
             written += len(chunk)
@@ -86,10 +90,6 @@ class ProfileWriter:
         """Users with no profile get no tombstone, which would put their id in the topic."""
         users = self._published.users(whom).to_list()
         if users:
-            self._commit(users, [None] * len(users))
+            self._outbox.commit([Records(self._topic, users, [None] * len(users))])
             self._published.remove(users)
             self._metrics.tombstones.inc(len(users))
-
-    def _commit(self, users: list[str], values: Sequence[bytes | None]) -> None:
-        if users:
-            self._outbox.commit([Records(self._topic, users, values)])

@@ -1,41 +1,18 @@
 """The profiles that consumers see: the last record of each user in the profiles topic."""
 
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Collection
 from contextlib import closing
 
-import msgspec
 import polars as pl
 
-from trustream.kafka.admin import Admin, distance
-from trustream.kafka.cluster import Offsets
-from trustream.kafka.reader import IDLE_SECONDS, Polled, Reader
-from trustream.records import Profile
+from trustream.engine.erasures import Erasures
+from trustream.kafka.admin import Admin
+from trustream.records import PROFILE_DECODER
 from trustream.refresh import PROFILE_SCHEMA, profile_frame
+from trustream.service.profile_topic import ProfileReader
 from trustream.service.pulse import Pulse
 
-DECODER = msgspec.json.Decoder(Profile)
 MAX_PARTS = 256
-
-
-def follow_profiles(
-    admin: Admin,
-    pulse: Pulse,
-    take: Callable[[Polled, Offsets], None],
-    start: Offsets | None = None,
-) -> Generator[bool, None, None]:
-    """Read the topic, by default from its start. Yields whether all that it held then is read.
-
-    `take` gets some records, and the offsets that follow them.
-    """
-    topics = [admin.cluster.profiles]
-    ends = admin.ends(topics, committed=False)
-    with closing(Reader(admin.cluster, start or admin.starts(topics))) as reader:
-        while True:
-            pulse.beat()
-            # Once it has caught up, the caller has other topics to wait for.
-            if polled := reader.read(IDLE_SECONDS if distance(reader.offsets, ends) else 0):
-                take(polled, reader.offsets)
-            yield not distance(reader.offsets, ends)
 
 
 class Published:
@@ -44,8 +21,23 @@ class Published:
     def __init__(self) -> None:
         self._parts = [PROFILE_SCHEMA.to_frame()]
 
-    def follow(self, admin: Admin, pulse: Pulse) -> Generator[bool, None, None]:
-        return follow_profiles(admin, pulse, lambda polled, _: self._take(polled))
+    def load(self, admin: Admin, pulse: Pulse, erasures: Erasures) -> list[str]:
+        """Read the topic. Returns the users whose profile was trained before a forget of theirs."""
+        outdated: set[str] = set()
+        with closing(ProfileReader(admin, admin.starts([admin.cluster.profiles]))) as reader:
+            while reader.is_behind:
+                pulse.beat()
+                latest = {each.key.decode(errors="replace"): each for each in reader.read()}
+                standing = {user: each for user, each in latest.items() if each.record}
+                self.remove([user for user in latest if user not in standing])
+                self.put(profile_frame(PROFILE_DECODER.decode(c.record) for c in standing.values()))
+                outdated.difference_update(latest)
+                outdated.update(
+                    user
+                    for user, change in standing.items()
+                    if change.forgotten_at < erasures.forgotten_at(user)
+                )
+        return list(outdated)
 
     def table(self) -> pl.DataFrame:
         if len(self._parts) > 1:
@@ -63,11 +55,6 @@ class Published:
 
     def remove(self, users: list[str]) -> None:
         self.put(PROFILE_SCHEMA.to_frame().clear(len(users)).with_columns(user=_ids(users)))
-
-    def _take(self, polled: Polled) -> None:
-        latest = dict(zip(polled.keys, polled.values, strict=True))
-        self.remove([key.decode(errors="replace") for key, value in latest.items() if not value])
-        self.put(profile_frame(map(DECODER.decode, filter(None, latest.values()))))
 
 
 def among(users: Collection[str] | pl.Series) -> pl.Expr:

@@ -4,9 +4,10 @@ import logging
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 from trustream.compilation import use_cache
+from trustream.engine.erasures import Erasures
 from trustream.engine.view import GraphView
 from trustream.kafka.admin import Admin
 from trustream.kafka.cluster import Cluster
@@ -31,6 +32,15 @@ LOOK_SECONDS = 5
 """How often the state folder is listed while a refresh is due and no snapshot is new."""
 
 logger = logging.getLogger(__name__)
+
+
+class Basis(NamedTuple):
+    """As much of a snapshot as a refresh needs."""
+
+    number: int
+    view: GraphView
+    erasures: Erasures
+    facts: dict[str, Any]
 
 
 class Refresher:
@@ -75,11 +85,13 @@ class Refresher:
     def _take_over(self, election: Election, outbox: Outbox) -> None:
         """Erase whoever was forgotten while no refresher was watching, and lead."""
         store = RefreshStore(shelf_of(self._config, "refresh"))
-        number, view, _ = self._newest_view()
-        with closing(JournalReader(self._cluster, number)) as journal:
-            writer = ProfileWriter(self._admin, outbox, journal, self.metrics, self._pulse)
-            _rebase(writer, store, number, view)
-            del view
+        basis = self._newest_basis()
+        with closing(JournalReader(self._cluster, basis.number)) as journal:
+            writer = ProfileWriter(
+                self._admin, outbox, journal, self.metrics, self._pulse, basis.erasures
+            )
+            _rebase(writer, store, basis)
+            del basis
             self.metrics.leader.set(1)
             self._pulse.ready = True
             if store.current:
@@ -110,11 +122,11 @@ class Refresher:
                 continue
             label = self._snapshots.newest_label()
             if label and _contents(label.facts) != settled:
-                number, view, facts = self._newest_view()
-                begun, settings = _contents(facts), adopted(facts["settings"])
-                _rebase(writer, store, number, view)
-                training = self._trainer.submit(self._train, view, settings, store.current)
-                del view
+                basis = self._newest_basis()
+                begun, settings = _contents(basis.facts), adopted(basis.facts["settings"])
+                _rebase(writer, store, basis)
+                training = self._trainer.submit(self._train, basis.view, settings, store.current)
+                del basis
             else:
                 self.metrics.time.set_to_current_time()
                 due = time.monotonic() + min(config.refresh_every, LOOK_SECONDS)
@@ -172,12 +184,13 @@ class Refresher:
             if written:
                 logger.info("Refresh %d: %d profiles changed.", current.number, written)
 
-    def _newest_view(self) -> tuple[int, GraphView, dict[str, Any]]:
+    def _newest_basis(self) -> Basis:
         found = newest_snapshot(self._snapshots, self._admin)
         if not found:
             raise DamagedStateError("the snapshots in --state have vanished. Restore them.")
         number, state, _ = found
-        return number, GraphView.of(state), state.facts
+        erasures = Erasures(state.facts["erasures"], state.frames["erasures"])
+        return Basis(number, GraphView.of(state), erasures, state.facts)
 
 
 def _contents(facts: dict[str, Any]) -> Any:
@@ -185,7 +198,8 @@ def _contents(facts: dict[str, Any]) -> Any:
     return facts["counts"]["events"], facts["settings"]
 
 
-def _rebase(writer: ProfileWriter, store: RefreshStore, snapshot: int, view: GraphView) -> None:
+def _rebase(writer: ProfileWriter, store: RefreshStore, basis: Basis) -> None:
+    users = basis.view.users["user"]
     writer.catch_up()
-    store.erase(among(writer.forgotten) | ~among(view.users["user"]))
-    writer.rebase(snapshot, view.users["user"])
+    store.erase(among(writer.forgotten) | ~among(users))
+    writer.rebase(basis.number, users, basis.erasures)

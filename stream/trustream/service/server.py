@@ -9,13 +9,12 @@ from contextlib import closing, contextmanager, nullcontext
 
 import jax
 
-from trustream.kafka.admin import Admin, Layout, distance
-from trustream.kafka.cluster import Cluster, Offsets
-from trustream.kafka.reader import Polled
+from trustream.kafka.admin import Admin
+from trustream.kafka.cluster import Cluster
 from trustream.kafka.topics import ensure_topics
 from trustream.observe.metrics import ServerMetrics
 from trustream.service.plan import Plan, shelf_of
-from trustream.service.published import follow_profiles
+from trustream.service.profile_follower import ProfileFollower
 from trustream.service.pulse import Pulse
 from trustream.service.replica import Replica
 from trustream.service.timer import Every
@@ -38,10 +37,8 @@ class Server:
         self._lookups = Lookups(self._config.http_max_age)
         shelf = shelf_of(self._config, "snapshot")
         self._replica = Replica(self._admin, shelf, self.metrics, pulse, self._lookups.forget)
+        self._profiles = ProfileFollower(self._admin, pulse, self._lookups)
         self._shown_offset = -1
-        self._records: dict[bytes, bytes] = {}
-        self._profiles_layout: Layout | None = None
-        self._profiles_offsets: Offsets = {}
         self.metrics.profiles.set_function(lambda: len(self._lookups.profiles))
         if self._endpoint:
             pulse.conditions.append(self._lookups.why_unready)
@@ -65,27 +62,20 @@ class Server:
 
     def _follow(self) -> None:
         ensure_topics(self._admin, self._config.partitions, "server")
-        show, topics = Every(SHOW_SECONDS), [self._admin.cluster.profiles]
-        layout, starts = self._admin.layout(topics), self._admin.starts(topics)
-        # Read again from the start, profiles would be ahead of the forgets in the journal.
-        is_new = layout != self._profiles_layout or distance(self._profiles_offsets, starts)
-        if is_new:
-            self._records, self._profiles_offsets = {}, starts
-        following = follow_profiles(self._admin, self._pulse, self._take, self._profiles_offsets)
-        with closing(following) as profiles:
-            if is_new:
-                next(filter(None, profiles))
-                self._lookups.profiles, self._profiles_layout = self._records, layout
-            with closing(self._replica.follow(on_duty=False)) as journal:
-                for _ in journal:
-                    if self._endpoint:
-                        self._show()
-                    keeps_up = time.time() - self._replica.as_of <= self._config.http_max_age
-                    self._pulse.ready = keeps_up
-                    # An old forget must not erase the profile of a user who has since come back.
-                    if keeps_up:
-                        next(profiles)
-                        show.wait()
+        show = Every(SHOW_SECONDS)
+        with (
+            self._profiles.following() as read_profiles,
+            closing(self._replica.follow(on_duty=False)) as journal,
+        ):
+            for _ in journal:
+                if self._endpoint:
+                    self._show()
+                keeps_up = time.time() - self._replica.as_of <= self._config.http_max_age
+                self._pulse.ready = keeps_up
+                # An old forget must not erase the profile of a user who has since come back.
+                if keeps_up:
+                    read_profiles()
+                    show.wait()
 
     def _show(self) -> None:
         replica, model = self._replica, self._replica.model
@@ -96,14 +86,6 @@ class Server:
         if self._shown_offset < 0:
             _keep_collections_short()
         replica.applied, self._shown_offset = [], model.offset
-
-    def _take(self, polled: Polled, reached: Offsets) -> None:
-        for key, value in zip(polled.keys, polled.values, strict=True):
-            if value:
-                self._records[key] = value
-            else:
-                self._records.pop(key, None)
-        self._profiles_offsets = reached
 
 
 def _keep_collections_short() -> None:

@@ -5,18 +5,15 @@ import time
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import msgspec
 import polars as pl
 from msgspec.structs import asdict
 
 from trustream.engine.engine import Engine
-from trustream.records import Profile
 from trustream.suggest import suggest
 from trustream.web.answers import ProfileAnswer, RefusalError, Suggestions, TrustAnswers
 from trustream.web.indexer import Indexer
 from trustream.web.mirror import Mirror
-
-PROFILE_DECODER = msgspec.json.Decoder(Profile)
+from trustream.web.profiles import Profiles
 
 
 class Shown(NamedTuple):
@@ -28,8 +25,7 @@ class Shown(NamedTuple):
 
 class Lookups:
     def __init__(self, max_age: float) -> None:
-        self.profiles: dict[bytes, bytes] = {}
-        """The published records by key. As bytes, they cost the garbage collector nothing."""
+        self.profiles = Profiles()
         self._max_age = max_age
         self._shown: Shown | None = None
 
@@ -53,8 +49,7 @@ class Lookups:
 
     def forget(self, users: Iterable[str]) -> None:
         """Their tombstones come later, and only while a refresher runs."""
-        for user in users:
-            self.profiles.pop(user.encode(), None)
+        self.profiles.forget(users)
 
     def age(self) -> float:
         return time.time() - self._shown.freshness["as_of"] if self._shown else math.nan
@@ -72,12 +67,12 @@ class Lookups:
 
     def profile(self, user: str) -> ProfileAnswer:
         shown = self._now()
-        record = self.profiles.get(user.encode())
         # A forget that lies inside a snapshot was never seen here.
-        if not record or not shown.mirror.knows([user])[0]:
+        profile = self.profiles.get(user, shown.mirror.forgotten_at(user))
+        if not profile or not shown.mirror.knows([user])[0]:
             detail = "this user is unknown, forgotten, or newer than the last refresh"
             raise RefusalError(404, "no_profile", detail)
-        return ProfileAnswer(**asdict(PROFILE_DECODER.decode(record)), **shown.freshness)
+        return ProfileAnswer(**asdict(profile), **shown.freshness)
 
     def suggestions(self, user: str, limit: int) -> Suggestions:
         shown = self._now()

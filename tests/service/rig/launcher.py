@@ -50,11 +50,11 @@ class TrappedProducer(Producer):
         reach("elected")
         super().init_transactions(timeout)
 
-    def produce(self, topic, *record):
+    def produce(self, topic, *record, **more):
         if not self.carrying and topic.endswith((".predictions", ".profiles")):
             self.carrying = True
             reach("applied")
-        super().produce(topic, *record)
+        super().produce(topic, *record, **more)
 
     def flush(self, timeout):
         left = super().flush(timeout)
