@@ -21,6 +21,7 @@ from trustream.kafka.sending import Records
 from trustream.observe.metrics import LearnerMetrics
 from trustream.service import inputs
 from trustream.service.archive import Archive
+from trustream.service.group_offsets import GroupOffsets
 from trustream.service.offsets import input_ends
 from trustream.service.pulse import CHECK_SECONDS, Pulse
 from trustream.service.replica import Committed, Replica, checksum
@@ -29,8 +30,6 @@ from trustream.settings.mapping import Source
 
 BATCH_SECONDS = 0.025
 """From one read to the next, at least. More transactions would only keep the brokers busier."""
-SHOW_SECONDS = 0.25
-"""How often the group's offsets move. They serve lag tools alone, and cost two round trips."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,7 @@ class Term:
 
     def serve(self, model: Committed, layout: Layout, election: Election, pulse: Pulse) -> None:
         """Returns when the office is lost, or the topics are no longer as in `layout`."""
-        check, showing, shown = Every(CHECK_SECONDS), Every(SHOW_SECONDS), None
-        pace = Every(BATCH_SECONDS)
+        check, pace, group = Every(CHECK_SECONDS), Every(BATCH_SECONDS), GroupOffsets()
         with closing(Reader(self.admin.cluster, model.stamp.cursor.inputs)) as reader:
             self.metrics.leader.set(1)
             pulse.ready = True
@@ -55,23 +53,21 @@ class Term:
                 polled = reader.read()
                 moved, checking = reader.offsets != model.stamp.cursor.inputs, check.is_due()
                 snapshotting = self.archive.is_due()
-                if not (moved or checking or snapshotting or shown != reader.offsets):
+                show = group.are_due(reader.offsets, busy=moved)
+                if not (moved or checking or snapshotting or show):
                     continue
                 # A reader does not notice that its topic was recreated, and goes on in the new one.
                 present_layout = self.admin.ask_layout(list(layout.ids))
-                decoded = inputs.decode(polled, self.sources)
+                # Even an empty step gives the snapshot a number of its own.
+                decoded = inputs.decode(polled, self.sources) if moved or snapshotting else None
                 if present_layout() != layout:
                     return
                 if moved:
                     self.archive.note_change()
-                show = shown != reader.offsets and (not moved or showing.is_due())
-                # Even an empty step gives the snapshot a number of its own.
-                if moved or snapshotting:
+                if decoded is not None:
                     self._learn(model, polled, decoded, reader, show=show)
                 elif show:
                     self.outbox.commit(read=reader)
-                if show:
-                    shown = reader.offsets
                 if snapshotting:
                     self.archive.start(model)
                 if checking:
