@@ -19,7 +19,7 @@ def learn_until_truncated(service):
     """Afterwards the journal no longer holds these events."""
     service.send_links()
     service.settle()
-    end = service.admin.ends([service.cluster.journal])[service.cluster.journal][0]
+    end = service.admin.journal_end()
     wait_until(lambda: service.journal_start() >= end, "truncation")
 
 

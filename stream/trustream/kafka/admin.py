@@ -72,6 +72,12 @@ class Admin:
             for topic in topics
         }
 
+    def journal_start(self) -> int:
+        return self.starts([self.cluster.journal])[self.cluster.journal][0]
+
+    def journal_end(self, *, committed: bool = True) -> int:
+        return self.ends([self.cluster.journal], committed=committed)[self.cluster.journal][0]
+
     @translated()
     def truncate_journal(self, before: int) -> None:
         place = TopicPartition(self.cluster.journal, 0, before)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from confluent_kafka import KafkaError, Producer
 
-from trustream.kafka.cluster import DEADLINE, Cluster
+from trustream.kafka.cluster import Cluster
 from trustream.kafka.errors import failure, translated
 
 
@@ -40,7 +40,7 @@ def deliver(cluster: Cluster, batches: Iterable[Records]) -> None:
     errors: list[KafkaError] = []
     producer = cluster.producer(
         {
-            "message.timeout.ms": int(6000 * DEADLINE),
+            "message.timeout.ms": 60_000,
             "delivery.report.only.error": True,
             "on_delivery": lambda error, _: errors.append(error),
         }

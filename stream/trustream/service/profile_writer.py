@@ -62,8 +62,7 @@ class ProfileWriter:
             self._erase(among(news))
 
     def catch_up(self) -> None:
-        journal = self._admin.cluster.journal
-        end = self._admin.ends([journal])[journal][0]
+        end = self._admin.journal_end()
         while self._journal.offset < end:
             self.follow()
 

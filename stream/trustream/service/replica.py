@@ -68,7 +68,7 @@ class Replica:
 
     def catch_up(self, offset: int | None = None) -> None:
         """Apply the journal up to `offset`, or up to its present end."""
-        target = self._end() if offset is None else offset
+        target = self._admin.journal_end() if offset is None else offset
         with closing(self.follow(on_duty=False)) as progress:
             next(reached for reached in progress if reached >= target)
 
@@ -103,9 +103,9 @@ class Replica:
 
     def _read(self) -> Generator[tuple[int, bool], None, None]:
         """Returns once a snapshot has replaced the model."""
-        topic, check = self._topic, Every(CHECK_SECONDS)
-        start = self.model.offset if self.model else self._admin.starts([topic])[topic][0]
-        if start > self._admin.ends([topic], committed=False)[topic][0]:
+        check = Every(CHECK_SECONDS)
+        start = self.model.offset if self.model else self._admin.journal_start()
+        if start > self._admin.journal_end(committed=False):
             raise HistoryGapError
         with closing(JournalReader(self._admin.cluster, start)) as journal:
             keeps_up, end = False, self._check()
@@ -183,12 +183,9 @@ class Replica:
         """Stop if the journal was recreated. Returns its end."""
         if self.model:
             check_journal(self.model.stamp.cursor, self._topic, self._admin.layout([self._topic]))
-        asked, end = time.time(), self._end()
+        asked, end = time.time(), self._admin.journal_end()
         self._ends.append((end, asked))
         return end
-
-    def _end(self) -> int:
-        return self._admin.ends([self._topic])[self._topic][0]
 
 
 def with_settings(engine: Engine, settings: Settings) -> Engine:

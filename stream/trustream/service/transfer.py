@@ -70,10 +70,10 @@ def _entries(admin: Admin, follow: bool) -> Iterator[Entry]:
     topic, pulse = admin.cluster.journal, Pulse()
     if follow:
         pulse.stop_on_signals()
-    with closing(JournalReader(admin.cluster, admin.starts([topic])[topic][0])) as journal:
+    with closing(JournalReader(admin.cluster, admin.journal_start())) as journal:
         while follow and not pulse.stopping:
             yield from (entry for entry, _ in journal.read())
-        end = admin.ends([topic])[topic][0]
+        end = admin.journal_end()
         while journal.offset < end:
             if not (entries := journal.read()):
                 admin.layout([topic])  # a reader would wait for a dead broker for ever

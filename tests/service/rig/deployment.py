@@ -89,7 +89,7 @@ class Deployment:
         return wait_until(find, "a leader")
 
     def journal_start(self):
-        return self.admin.starts([self.cluster.journal])[self.cluster.journal][0]
+        return self.admin.journal_start()
 
     def read(self, topic, **how):
         return audit.read_topic(self.cluster.servers, topic, **how)
