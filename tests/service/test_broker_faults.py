@@ -4,6 +4,8 @@ import pytest
 
 from tests.service.rig.broker import QUICK_ELECTIONS, Broker
 from tests.service.rig.waiting import wait_until
+from tests.support import about
+from trustream.kafka.sending import Records, deliver
 
 pytestmark = pytest.mark.kafka
 
@@ -42,3 +44,27 @@ def test_a_broker_that_dies_in_mid_transaction_and_is_down_at_start_up(deploy, t
         late.ready()
         service.send_links()
         service.audit()
+
+
+def test_a_server_goes_on_in_the_profiles_where_an_outage_stopped_it(deploy, tmp_path):
+    with Broker(tmp_path / "kafka", QUICK_ELECTIONS) as broker:
+        service = deploy(on=broker)
+
+        def publish(*users):
+            records = Records(service.cluster.profiles, users, [b"{}"] * len(users))
+            deliver(service.cluster, [records])
+
+        publish("ann", "bob")
+        learner = service.start().leading()
+        server = service.start(role="server").wait_for("profiles", 2)
+        # With no refresher there is no tombstone, so reading again would bring the profile back.
+        service.send([about("forget", "ann")])
+        wait_until(lambda: server.metric("profiles") == 1, "the server to drop the profile")
+        learner.stop()
+
+        broker.kill()
+        wait_until(lambda: "Trying again" in server.log, "a complaint")
+        broker.start()
+        assert server.ready().metric("profiles") == 1
+        publish("eve")
+        assert server.wait_for("profiles", 2).metric("profiles") == 2

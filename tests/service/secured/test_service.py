@@ -145,6 +145,13 @@ def test_a_run_with_a_wrong_password_stops_and_says_so(site):
     assert "hunter2" not in process.log
 
 
+def test_a_password_that_is_a_word_of_the_refusal_does_not_hide_it(site):
+    file = site.operator.account().file(sasl_password="authentication")
+    message = refusal(lambda: start_up(site, file))
+    assert "refused the user name or password" in message
+    assert "SASL [redacted] error" in message and "authentication" not in message
+
+
 def test_an_untrusted_certificate_is_named(site, tmp_path):
     (tmp_path / "other.pem").write_bytes(certificate("other")[0])
     file = site.operator.account().file(ssl_ca_location=tmp_path / "other.pem")
