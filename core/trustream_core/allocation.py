@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
+from jaxlib.xla_client import make_cpu_client
 from jaxtyping import Array, UInt32
 from numpy.typing import NDArray
 
@@ -16,9 +17,18 @@ LEAST_BYTES = 1 << 27
 MOST_ROWS = 1 << 31
 
 
+@functools.cache
+def cpu() -> jax.sharding.SingleDeviceSharding:
+    """Where the loops run. One event after another is no work for a GPU.
+
+    JAX's own CPU hands each call to another thread, and under load the two wake-ups take far
+    longer than an event does. Its setting for that is process-wide, so we have a CPU of our own.
+    """
+    return jax.sharding.SingleDeviceSharding(make_cpu_client(asynchronous=False).devices()[0])
+
+
 def on_cpu(tree: Any) -> Any:
-    """Pin state to the CPU. One event after another is no work for a GPU."""
-    return jax.device_put(tree, jax.devices("cpu")[0], may_alias=False)
+    return jax.device_put(jax.tree.map(np.asarray, tree), cpu(), may_alias=False)
 
 
 def table_of(rows: NDArray[np.uint32], room: int = 0) -> UInt32[Array, "capacity words"]:
@@ -32,7 +42,7 @@ def table_of(rows: NDArray[np.uint32], room: int = 0) -> UInt32[Array, "capacity
     while capacity < len(rows) + room:
         capacity *= 4
     shape = min(capacity, MOST_ROWS), words
-    table = _allocator(shape)().block_until_ready()
+    table = _allocator(shape)()
     address = table.unsafe_buffer_pointer()
     if hasattr(mmap, "MADV_HUGEPAGE"):
         # In small pages, a third of a loop's time goes to translating addresses.
@@ -48,4 +58,4 @@ def table_of(rows: NDArray[np.uint32], room: int = 0) -> UInt32[Array, "capacity
 def _allocator(shape: tuple[int, int]) -> Callable[[], Array]:
     """A loop can update only memory that XLA owns, and only a callback's is left untouched."""
     blank = buffer_callback(lambda *_: None, jax.ShapeDtypeStruct(shape, np.uint32))
-    return jax.jit(blank, out_shardings=jax.sharding.SingleDeviceSharding(jax.devices("cpu")[0]))
+    return jax.jit(blank, out_shardings=cpu())

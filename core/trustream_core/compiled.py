@@ -2,13 +2,13 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
-from jaxtyping import Array, Shaped, UInt32
+from jaxtyping import Array, Bool, Shaped, UInt32
 
 SMALL_CALL = {"xla_cpu_small_call": "true", "inlineable": "false"}
 OPTIONS = {
@@ -19,17 +19,18 @@ OPTIONS = {
 }
 
 Result = TypeVar("Result")
+State = TypeVar("State")
 
 
-def kernel(*, static: int = 0) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
-    """Jit a loop whose first arguments are `static` settings, then the state that it updates.
+class Kernel(Generic[Result]):
+    """A jitted loop whose first arguments are `static` settings, then the state that it consumes.
 
     XLA's CPU runtime dispatches each operation of a loop body by itself, which takes longer than
     the arithmetic. A call marked as small is compiled into a single function instead. XLA has a
     flag with the same effect, but it is process-wide and too late once JAX has started.
     """
 
-    def decorate(loop: Callable[..., Result]) -> Callable[..., Result]:
+    def __init__(self, loop: Callable[..., Result], static: int) -> None:
         @functools.partial(jax.jit, static_argnums=range(static))
         def inner(*arguments: Any) -> Any:
             # Left in force, the mark would keep each nested call from being fused.
@@ -41,11 +42,28 @@ def kernel(*, static: int = 0) -> Callable[[Callable[..., Result]], Callable[...
             with set_xla_metadata(**SMALL_CALL):
                 return inner(*arguments)
 
-        return jax.jit(
-            outer, static_argnums=range(static), donate_argnums=static, compiler_options=OPTIONS
+        self._static, self._programs = static, dict[Any, jax.stages.Compiled]()
+        self._jitted = jax.jit(
+            outer,
+            static_argnums=range(static),
+            donate_argnums=static,
+            compiler_options=OPTIONS,
         )
 
-    return decorate
+    def __call__(self, *arguments: Any) -> Result:
+        return self.compiled(*arguments)(*arguments[self._static :])
+
+    def compiled(self, *arguments: Any) -> jax.stages.Compiled:
+        """The program for these settings and shapes. It takes only the other arguments."""
+        shapes = (leaf.shape for leaf in jax.tree.leaves(arguments[self._static :]))
+        key = (*arguments[: self._static], *shapes)
+        if key not in self._programs:
+            self._programs[key] = self._jitted.lower(*arguments).compile()
+        return self._programs[key]
+
+
+def kernel(*, static: int = 0) -> Callable[[Callable[..., Result]], Kernel[Result]]:
+    return lambda loop: Kernel(loop, static)
 
 
 def read(table: Shaped[Array, "rows *row"], at: UInt32[Array, ""]) -> Shaped[Array, "*row"]:
@@ -57,6 +75,40 @@ def write(
 ) -> Shaped[Array, "rows *row"]:
     """`table.at[at].set(row)` is a scatter, which cannot be part of a single kernel."""
     return lax.dynamic_update_index_in_dim(table, row, at, 0)
+
+
+def each(
+    step: Callable[[State, UInt32[Array, ""]], tuple[State, Shaped[Array, "*row"]]],
+    state: State,
+    count: UInt32[Array, ""],
+    most: int,
+) -> tuple[State, Shaped[Array, "most *row"]]:
+    """A scan that stops after `count` steps. The other rows of its output are zero."""
+    step, zero = jax.jit(step, inline=True), jnp.uint32(0)  # traced once, though used twice
+    _, row = jax.eval_shape(step, state, zero)
+
+    def body(i: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
+        state, row = step(carry[0], i)
+        return state, write(carry[1], i, row)
+
+    return lax.fori_loop(zero, count, body, (state, jnp.zeros((most, *row.shape), row.dtype)))
+
+
+def select(
+    row: Callable[[UInt32[Array, ""]], Shaped[Array, "*row"]],
+    is_kept: Callable[[UInt32[Array, ""]], Bool[Array, ""]],
+    count: UInt32[Array, ""],
+    most: int,
+) -> tuple[Shaped[Array, "most *row"], UInt32[Array, ""]]:
+    """Of the rows up to `count`, those that are kept, and how many they are."""
+    row, zero = jax.jit(row, inline=True), jnp.uint32(0)
+    like = jax.eval_shape(row, zero)
+
+    def body(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        rows, kept = carry
+        return write(rows, kept, row(i)), kept + is_kept(i)
+
+    return lax.fori_loop(zero, count, body, (jnp.zeros((most, *like.shape), like.dtype), zero))
 
 
 def after_touching(

@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Array, UInt32
+from jaxtyping import Array, Bool, UInt32
 from numpy.typing import NDArray
 
 from trustream_core import table
 from trustream_core.blocks import BLOCK
-from trustream_core.compiled import after_touching, kernel, read, write
+from trustream_core.compiled import read
 from trustream_core.directory import NOBODY
 from trustream_core.kinds import Kind, Relation
-from trustream_core.table import Contents, Table
+from trustream_core.table import Table
 
 RELATION_BITS = len(Relation)
 RELATIONS = (1 << RELATION_BITS) - 1
@@ -44,21 +43,23 @@ SIGNS = np.array(
 
 
 class Before(NamedTuple):
-    """What stood between each event's users just before it."""
+    """What stood between an event's users just before it."""
 
-    forward: NDArray[np.uint32]
-    backward: NDArray[np.uint32]
-    refused: NDArray[np.bool_]  # it needed a new pair, and there are too many
-
-    @classmethod
-    def nothing(cls, events: int) -> "Before":
-        return cls(np.zeros(events, np.uint32), np.zeros(events, np.uint32), np.zeros(events, bool))
+    forward: UInt32[Array, ""]
+    backward: UInt32[Array, ""]
+    refused: Bool[Array, ""]  # it needed a new pair, and there are too many
 
 
-def build(rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int) -> Table:
+def build(rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int, cap: int) -> Table:
     """The table that `export` describes. Its `live` counts the `pairs` with a relation."""
     entries = (rows << RELATION_BITS | relations).astype(np.uint32)
-    return table.build(MASK, entries, len(entries), pairs)
+    return table.build(MASK, entries, table.Counts(0, len(entries), pairs, cap), BLOCK)
+
+
+def grown(links: Table, counts: table.Counts) -> Table:
+    entries = _standing(links)
+    # Without the spare room, steady churn near the limit would rebuild for every batch.
+    return table.build(MASK, entries, counts._replace(used=len(entries)), BLOCK + len(entries) // 8)
 
 
 def export(links: Table) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
@@ -79,61 +80,39 @@ def export(links: Table) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
     return rows, relations
 
 
-def apply(
-    links: Table,
-    kinds: NDArray[np.uint8],
-    src: NDArray[np.uint32],
-    dst: NDArray[np.uint32],
-    max_pairs: int,
+def step(
+    links: Table, kind: UInt32[Array, ""], src: UInt32[Array, ""], dst: UInt32[Array, ""]
 ) -> tuple[Table, Before]:
-    """Apply events in order. Those with an unknown user change nothing. Consumes `links`."""
-    if not links.fits(len(kinds)):
-        entries = _standing(links)
-        # Without the spare room, steady churn near the limit would rebuild for every batch.
-        room = len(kinds) + len(entries) // 8
-        links = table.build(MASK, entries, len(entries), links.live, room)
-    links, (forward, backward, refused) = table.update(_apply, links, (kinds, src, dst), max_pairs)
-    return links, Before(forward, backward, refused.astype(bool))
+    """Apply an event. One with an unknown user changes nothing."""
+    _, used, pairs, cap = links.counts
+    slot, entry = table.find(MASK, links, _key(src, dst))
+    low, high = entry & RELATIONS
+    forward, backward = jnp.where(src < dst, low, high), jnp.where(src < dst, high, low)
+
+    clears, sets = read(jnp.asarray(TRANSITIONS), kind)
+    after = jnp.where((src == NOBODY) | (dst == NOBODY), 0, forward & ~clears | sets)
+    stood, stands = (forward | backward) != 0, (after | backward) != 0
+    refused = stands & ~stood & (pairs >= cap)
+    changed = (after != forward) & ~refused
+
+    both = jnp.where(src < dst, jnp.stack([after, backward]), jnp.stack([backward, after]))
+    links = links.with_entry(
+        slot,
+        jnp.where(changed, _key(src, dst) | both, entry),
+        used + (changed & (entry[0] == 0)),
+        pairs + (changed & stands) - (changed & stood),
+    )
+    return links, Before(forward, backward, refused)
+
+
+def touch(links: Table, src: UInt32[Array, ""], dst: UInt32[Array, ""]) -> UInt32[Array, ""]:
+    return table.touch(MASK, links, _key(src, dst))
+
+
+def _key(src: Array, dst: Array) -> Array:
+    return jnp.stack([jnp.minimum(src, dst), jnp.maximum(src, dst)]) << RELATION_BITS
 
 
 def _standing(links: Table) -> NDArray[np.uint32]:
-    slots = links.slots()
+    slots = links.view()
     return slots.compress(slots.view(np.uint64)[:, 0] & (RELATIONS << 32 | RELATIONS), axis=0)
-
-
-@kernel()
-def _apply(
-    links: Contents,
-    events: UInt32[Array, "block 3"],
-    count: UInt32[Array, ""],
-    max_pairs: UInt32[Array, ""],
-) -> tuple[Contents, UInt32[Array, "block 3"]]:
-    def key(i: Array) -> Array:
-        _, src, dst = read(events, i)
-        return jnp.stack([jnp.minimum(src, dst), jnp.maximum(src, dst)]) << RELATION_BITS
-
-    def step(i: Array, carry: tuple[Contents, Array]) -> tuple[Contents, Array]:
-        links, output = carry
-        _, used, pairs = links.counts
-        kind, src, dst = read(events, i)
-        slot, entry = table.find(MASK, links, key(i))
-        low, high = entry & RELATIONS
-        forward, backward = jnp.where(src < dst, low, high), jnp.where(src < dst, high, low)
-
-        clears, sets = read(jnp.asarray(TRANSITIONS), kind)
-        after = jnp.where((src == NOBODY) | (dst == NOBODY), 0, forward & ~clears | sets)
-        stood, stands = (forward | backward) != 0, (after | backward) != 0
-        refused = stands & ~stood & (pairs >= max_pairs)
-        changed = (after != forward) & ~refused
-
-        both = jnp.where(src < dst, jnp.stack([after, backward]), jnp.stack([backward, after]))
-        links = links.with_entry(
-            slot,
-            jnp.where(changed, key(i) | both, entry),
-            used + (changed & (entry[0] == 0)),
-            pairs + (changed & stands) - (changed & stood),
-        )
-        return links, write(output, i, jnp.stack([forward, backward, refused.astype(jnp.uint32)]))
-
-    count = after_touching(lambda i: table.touch(MASK, links, key(i)), jnp.uint32(0), count)
-    return lax.fori_loop(jnp.uint32(0), count, step, (links, jnp.zeros((BLOCK, 3), jnp.uint32)))

@@ -4,8 +4,7 @@ An entry is a few 32-bit words. A mask says which of their bits are the key, and
 value. A slot whose first word is zero is free, so no key may start with zero.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +13,7 @@ from jaxtyping import Array, UInt32
 from numpy.typing import NDArray
 
 from trustream_core.allocation import on_cpu, table_of
-from trustream_core.blocks import Columns, blocks, in_blocks
+from trustream_core.blocks import blocks
 from trustream_core.compiled import kernel, read, scramble, write
 
 Entry = UInt32[Array, " words"]
@@ -24,65 +23,54 @@ MAX_LOAD = 0.7
 SMALLEST = 1 << 17
 
 
-class Contents(NamedTuple):
-    """A table as a loop holds it."""
-
-    slots: UInt32[Array, "capacity words"]
-    counts: UInt32[Array, " 3"]  # as in `Table`
-
-    def with_entry(self, slot: Array, entry: Entry, used: Array, live: Array) -> "Contents":
-        counts = jnp.stack([self.counts[SIZE], used, live])
-        return Contents(write(self.slots, slot, entry), counts)
-
-
-SIZE, USED, LIVE = range(3)
-
-
-class Table(NamedTuple):
-    contents: Contents
-    size: int  # how many slots there are so far: a power of two
-    used: int  # at least as many as are not free
-    live: int  # the entries that count towards a cap
+class Counts(NamedTuple):
+    size: Any  # how many slots there are so far: a power of two
+    used: Any  # at least as many as are not free
+    live: Any  # the entries that count towards the cap
+    cap: Any
 
     def fits(self, more: int) -> bool:
         return self.used + more <= MAX_LOAD * self.size
 
-    def slots(self) -> NDArray[np.uint32]:
-        """A view, which must be dropped before a loop takes the table."""
-        return np.asarray(self.contents.slots)[: self.size]
+
+class Table(NamedTuple):
+    slots: UInt32[Array, "capacity words"]
+    counts: UInt32[Array, " 4"]  # as in `Counts`
+
+    def with_entry(self, slot: Array, entry: Entry, used: Array, live: Array) -> "Table":
+        counts = Counts(*self.counts)._replace(used=used, live=live)
+        return Table(write(self.slots, slot, entry), jnp.stack(counts))
+
+    def count(self) -> Counts:
+        return Counts(*np.asarray(self.counts).tolist())
+
+    def view(self) -> NDArray[np.uint32]:
+        """The slots. It must be dropped before a loop takes the table."""
+        return np.asarray(self.slots)[: self.count().size]
 
     def copy(self) -> "Table":
-        contents = Contents(table_of(self.slots()), on_cpu(self.contents.counts))
-        return self._replace(contents=contents)
+        return Table(table_of(self.view()), on_cpu(self.counts))
 
 
-def build(mask: Mask, entries: NDArray[np.uint32], used: int, live: int, room: int = 0) -> Table:
-    """A table of `entries`, whose keys differ, that can take `room` more."""
-    size = SMALLEST
-    while MAX_LOAD * size < used + room:
-        size *= 2
-    free = table_of(np.broadcast_to(np.uint32(0), (size, len(mask))))
-    contents = Contents(free, on_cpu(np.array([size, used, live], np.uint32)))
-    for block, count in blocks([entries]):
-        contents = _insert(mask, contents, block, count)
-    return Table(contents, size, used, live)
+def build(mask: Mask, entries: NDArray[np.uint32], counts: Counts, room: int) -> Table:
+    """A table of `entries`, whose keys differ, that is of a size to take `room` more."""
+    counts = counts._replace(size=SMALLEST)
+    while not counts.fits(room):
+        counts = counts._replace(size=2 * counts.size)
+    free = table_of(np.broadcast_to(np.uint32(0), (counts.size, len(mask))))
+    table = Table(free, on_cpu(np.array(counts, np.uint32)))
+    for block, count in blocks(entries):
+        table = _insert(mask, table, block, count)
+    return table
 
 
-def update(
-    loop: Callable[..., tuple[Contents, Array]], table: Table, events: Columns, cap: int
-) -> tuple[Table, NDArray[np.uint32]]:
-    """Take a table through events. Returns it, and [answers, events] words. Consumes `table`."""
-    contents, answers = in_blocks(loop, table.contents, events, cap)
-    return Table(contents, *np.asarray(contents.counts).tolist()), answers()
-
-
-def home(mask: Mask, table: Contents, key: Entry) -> UInt32[Array, ""]:
+def home(mask: Mask, table: Table, key: Entry) -> UInt32[Array, ""]:
     """The first slot to try. It rises with the hash, so a table is copied in one sweep."""
     first, second = key[0] & jnp.uint32(mask[0]), key[1] & jnp.uint32(mask[1])
-    return scramble(scramble(first) + second) >> lax.clz(table.counts[SIZE] - 1)
+    return scramble(scramble(first) + second) >> lax.clz(table.counts[0] - 1)
 
 
-def find(mask: Mask, table: Contents, key: Entry) -> tuple[UInt32[Array, ""], Entry]:
+def find(mask: Mask, table: Table, key: Entry) -> tuple[UInt32[Array, ""], Entry]:
     """The slot that holds `key`, or the free one where it belongs, and what is in it."""
 
     def taken_by_another(probe: tuple[Array, Entry]) -> Array:
@@ -93,23 +81,23 @@ def find(mask: Mask, table: Contents, key: Entry) -> tuple[UInt32[Array, ""], En
         return (entry[0] != 0) & (difference != 0)
 
     def onwards(probe: tuple[Array, Entry]) -> tuple[Array, Entry]:
-        slot = (probe[0] + 1) & (table.counts[SIZE] - 1)
+        slot = (probe[0] + 1) & (table.counts[0] - 1)
         return slot, read(table.slots, slot)
 
     first = home(mask, table, key)
     return lax.while_loop(taken_by_another, onwards, (first, read(table.slots, first)))
 
 
-def touch(mask: Mask, table: Contents, key: Entry) -> UInt32[Array, ""]:
+def touch(mask: Mask, table: Table, key: Entry) -> UInt32[Array, ""]:
     """A word from where the search for `key` will start."""
     return read(table.slots, home(mask, table, key))[0]
 
 
 @kernel(static=1)
 def _insert(
-    mask: Mask, table: Contents, entries: UInt32[Array, "block words"], count: UInt32[Array, ""]
-) -> Contents:
-    def insert(i: Array, table: Contents) -> Contents:
+    mask: Mask, table: Table, entries: UInt32[Array, "block words"], count: UInt32[Array, ""]
+) -> Table:
+    def insert(i: Array, table: Table) -> Table:
         entry = read(entries, i)
         slot, _ = find(mask, table, entry)
         return table._replace(slots=write(table.slots, slot, entry))

@@ -1,16 +1,26 @@
-"""A model's record as a row of 32-bit words, so that a user's numbers lie together in memory."""
+"""Trees of 32-bit arrays as rows of words, in a loop or in NumPy.
 
-from typing import Any
+Packed, a user's numbers lie together in memory, and the shared state is quicker to pass.
+"""
+
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+import numpy as np
 from jaxtyping import Array, UInt32
 
 from trustream_core.signs.config import SignConfig
 from trustream_core.signs.model import SignModel
 
 Words = UInt32[Array, " words"]
+LARGE = 1 << 15
+"""Copying this many words takes about as long as passing one more array to a kernel."""
+
+
+class Bundle(NamedTuple):
+    small: Words
+    large: list[Array]
 
 
 def layout(model: SignModel, config: SignConfig) -> Any:
@@ -18,16 +28,26 @@ def layout(model: SignModel, config: SignConfig) -> Any:
     return jax.eval_shape(lambda: model.new_record(config, jnp.uint32(0)))
 
 
-def pack(record: Any) -> Words:
-    fields = jax.tree.leaves(record)
-    return jnp.concatenate([lax.bitcast_convert_type(f, jnp.uint32).ravel() for f in fields])
+def pack(tree: Any) -> Words:
+    fields = [field.ravel().view(np.uint32) for field in jax.tree.leaves(tree)]
+    return fields[0].__array_namespace__().concatenate(fields)
 
 
 def unpack(layout: Any, words: Words) -> Any:
     shapes, tree = jax.tree.flatten(layout)
     fields, start = [], 0
     for shape in shapes:
-        bits = words[start : start + shape.size].reshape(shape.shape)
-        fields.append(lax.bitcast_convert_type(bits, shape.dtype))
+        fields.append(words[start : start + shape.size].view(shape.dtype).reshape(shape.shape))
         start += shape.size
     return jax.tree.unflatten(tree, fields)
+
+
+def bundle(tree: Any) -> Bundle:
+    leaves = jax.tree.leaves(tree)
+    return Bundle(pack([a for a in leaves if a.size < LARGE]), [a for a in leaves if a.size >= LARGE])
+
+
+def unbundle(layout: Any, bundle: Bundle) -> Any:
+    small = [shape for shape in jax.tree.leaves(layout) if shape.size < LARGE]
+    smalls, larges = iter(unpack(small, bundle.small)), iter(bundle.large)
+    return jax.tree.map(lambda shape: next(smalls if shape.size < LARGE else larges), layout)

@@ -6,11 +6,11 @@ import polars as pl
 
 from trustream.codec.batch import Decoded, Fault, as_batch
 from trustream.records import EVENT_TYPES
+from trustream_core.ids import MAX_ID_BYTES
 from trustream_core.kinds import Kind
 
 # A record at these limits fits in one journal record, below Kafka's default of 1 MB.
 MAX_RECORD_BYTES = 512 * 1024
-MAX_ID_BYTES = 1024
 MAX_TEXT_BYTES = 128 * 1024
 MAX_LABELS = 1000
 MAX_LABEL_BYTES = 256

@@ -1,7 +1,6 @@
 """The engine: it takes a batch through users, links and the sign model, in that order."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -10,21 +9,19 @@ import polars as pl
 from numpy.typing import NDArray
 
 from trustream.codec.batch import ATTRIBUTES, PREDICTIONS, Fault
+from trustream.engine import outcome
 from trustream.engine.attributes import Attributes
 from trustream.engine.erasures import Erasures
-from trustream.engine.events import QUERY, Events
-from trustream.engine.outcome import Outcome
-from trustream.engine.signs import Signs
+from trustream.engine.events import FORGET, QUERY, Events, Link
+from trustream.engine.machine import Machine
+from trustream.engine.names import Names
 from trustream.engine.state import State
-from trustream.engine.users import Users
 from trustream.engine.view import GraphView
 from trustream.errors import UsageError
 from trustream.records import Trust
 from trustream.settings import Settings
-from trustream_core import links
 from trustream_core.directory import NOBODY
 from trustream_core.kinds import Kind
-from trustream_core.table import Table
 
 SEMANTICS = 1
 """Raise this when the same state and events would give other results."""
@@ -57,9 +54,6 @@ class Engine:
     True
     """
 
-    _links: Table
-    _signs: Signs
-
     def __init__(self, settings: Settings, state: State | None = None) -> None:
         """A new engine, or the one that `state` was exported from, under `settings`."""
         self.settings = settings
@@ -70,38 +64,27 @@ class Engine:
 
     @property
     def users(self) -> int:
-        return len(self._users)
+        return self._machine.users.live
 
     @property
     def links(self) -> int:
         """Pairs with a relation. Those of forgotten users count until they are swept."""
-        return self._links.live
+        return self._machine.links.live
 
     def apply(self, batch: pl.DataFrame) -> Applied:
         """Apply events in order, and answer each trust, distrust and query before learning it."""
-        return self.start(batch)()
-
-    def start(self, batch: pl.DataFrame) -> Callable[[], Applied]:
-        """`apply`, but another thread may wait for the answers while this one goes on."""
-        parts = []
+        predictions, faults = [], []
         while len(batch):
             room = ROUND - self.counts.events % ROUND
             part, batch = (batch, batch[:0]) if len(batch) <= room else (batch[:room], batch[room:])
-            outcome = self._step(Events.of(part), part)
-            parts.append((outcome, part, self.counts.predictions))
+            fates, refused = self._step(Events.of(part), part)
+            predictions.append(outcome.predictions(part, fates, self.counts.predictions))
+            faults += outcome.faults(part, refused, self.settings.caps)
             self.counts.events += len(part)
-            self.counts.predictions += len(outcome.answered)
+            self.counts.predictions += len(predictions[-1])
             if self.counts.events % ROUND == 0 and self._needs_sweep():
                 self._sweep()
-
-        def finish() -> Applied:
-            predictions = [outcome.predictions(part, seq) for outcome, part, seq in parts]
-            faults = [
-                f for outcome, part, _ in parts for f in outcome.faults(part, self.settings.caps)
-            ]
-            return Applied(pl.concat(predictions or [PREDICTIONS.to_frame()]), sorted(faults))
-
-        return finish
+        return Applied(pl.concat(predictions or [PREDICTIONS.to_frame()]), sorted(faults))
 
     def score(self, src: Any, dst: Any, ts: Any = None) -> pl.DataFrame:
         """The answers to queries for these columns of ids, without `seq`. Changes nothing."""
@@ -109,44 +92,27 @@ class Engine:
         pairs = pl.DataFrame({"src": src, "dst": dst, "ts": ts, "id": None}, schema)
         queries = pairs.with_columns(kind=pl.lit(Kind.QUERY, pl.UInt8))
         parts = [
-            self._step(Events.of(part)).predictions(part, 0) for part in queries.iter_slices(ROUND)
+            outcome.predictions(part, self._ask(Events.of(part)), 0)
+            for part in queries.iter_slices(ROUND)
         ]
         return pl.concat(parts or [PREDICTIONS.to_frame()]).drop("seq")
 
     def ask(self, src: Sequence[str], dst: Sequence[str]) -> list[Trust]:
         """`score` for a few pairs, which take less time than a data frame does to make."""
-        return self.tell([Kind.QUERY] * len(src), src, dst, [None] * len(src))
+        links = _queries(src, dst)
+        return outcome.trusts(links, self._ask(Events.of_links(links)))
 
-    def tell(
-        self,
-        kinds: Sequence[Kind],
-        src: Sequence[str],
-        dst: Sequence[str],
-        ts: Sequence[float | None],
-    ) -> list[Trust]:
+    def tell(self, links: list[Link]) -> list[Trust]:
         """`apply` for a few trust, distrust and query events, which get no `seq`."""
-        ids = pl.Series("", [*src, *dst], pl.String)
-        events = Events(
-            np.array(kinds, np.uint8),
-            ids.slice(0, len(src)),
-            ids.slice(len(src)),
-            np.array(ts, float),
-        )
-        return self._step(events).trusts(src, dst)
+        return outcome.trusts(links, self._step(Events.of_links(links))[0])
 
-    def between(self, src: Any, dst: Any) -> NDArray[np.uint32]:
+    def between(self, src: Sequence[str], dst: Sequence[str]) -> NDArray[np.uint32]:
         """The `Relation` bits that stand from each of these users to the other. Changes nothing."""
-        kinds = np.full(len(src), Kind.QUERY, np.uint8)
-        src, dst = (pl.Series(column, dtype=pl.String) for column in (src, dst))
-        found, _ = self._users.resolve(kinds, src, dst, cap=0)
-        self._links, before = links.apply(self._links, kinds, found.src, found.dst, 0)
-        return before.forward
+        return self._ask(Events.of_links(_queries(src, dst)), answers=False)["forward"]
 
-    def knows(self, users: Any) -> NDArray[np.bool_]:
+    def knows(self, users: Sequence[str]) -> NDArray[np.bool_]:
         """Whether each of these users has been seen, and not forgotten since."""
-        ids = pl.Series(users, dtype=pl.String)
-        found, _ = self._users.resolve(np.full(len(ids), Kind.QUERY, np.uint8), ids, ids, cap=0)
-        return found.src != NOBODY
+        return self._ask(Events.of_links(_queries(users, users)), answers=False)["src"] != NOBODY
 
     def forgotten_at(self, user: str) -> float:
         """The latest event time of a forget of this user, or minus infinity if there was none."""
@@ -157,16 +123,14 @@ class Engine:
 
     def export(self) -> State:
         """Everything that was learned, and nothing of forgotten users but a keyed hash."""
-        ids = self._users.ids()
+        ids = self._names.column()
         kept = ids.is_not_null().to_numpy()
-        with ThreadPoolExecutor(1) as beside:
-            signs = beside.submit(self._signs.export, np.append(True, kept[1:]))  # with the prior
-            pairs, relations = links.export(self._links)
-        if len(self._users) + 1 < len(kept):
-            intact = kept[pairs].all(axis=1)
-            pairs = np.cumsum(kept, dtype=np.uint32)[pairs[intact]]
-            relations = relations[intact]
-        pairs -= 1  # from rows to positions among the users
+        arrays = self._machine.export(np.append(True, kept[1:]))  # with the prior
+        if self.users + 1 < len(kept):
+            intact = kept[arrays["pairs"]].all(axis=1)
+            arrays["pairs"] = np.cumsum(kept, dtype=np.uint32)[arrays["pairs"][intact]]
+            arrays["relations"] = arrays["relations"][intact]
+        arrays["pairs"] -= 1  # from rows to positions among the users
         users = ids.to_frame().with_row_index("row").filter(kept)
         users = users.join(self._attributes.latest(), "row", "left", maintain_order="left")
         erasure_facts, erasures = self._erasures.export()
@@ -178,7 +142,7 @@ class Engine:
                 "links": self.links,
                 "erasures": erasure_facts,
             },
-            arrays={"pairs": pairs, "relations": relations, **signs.result()},
+            arrays=arrays,
             frames={"users": users.drop("row"), "erasures": erasures},
         )
 
@@ -187,40 +151,36 @@ class Engine:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         twin.counts = replace(self.counts)
-        twin._users, twin._attributes = self._users.copy(), self._attributes.copy()
-        twin._erasures, twin._signs = self._erasures.copy(), self._signs.copy(self._users.rows)
-        twin._links = self._links.copy()
+        twin._names, twin._attributes = self._names.copy(), self._attributes.copy()
+        twin._erasures, twin._machine = self._erasures.copy(), self._machine.copy()
         return twin
 
     def __reduce__(self) -> tuple[type[Self], tuple[Settings, State]]:
         return type(self), (self.settings, self.export())
 
-    def _step(self, events: Events, attributes: pl.DataFrame | None = None) -> Outcome:
-        """An event that is barred or refused goes on as a query, which changes nothing."""
-        caps, kinds = self.settings.caps, events.kinds.copy()
+    def _ask(self, queries: Events, *, answers: bool = True) -> NDArray[np.void]:
+        return self._machine.run(queries, np.full(len(queries.kinds), answers))
+
+    def _step(
+        self, events: Events, attributes: pl.DataFrame | None = None
+    ) -> tuple[NDArray[np.void], dict[str, NDArray[Any]]]:
+        """The events' fates, and for each cap, the events that would have passed it."""
+        asked, before = events.kinds <= QUERY, self._machine.users
         if barred := self._erasures.bar(events):
-            kinds[barred] = QUERY
+            events = events._replace(kinds=events.kinds.copy())
+            events.kinds[barred] = QUERY  # which changes nothing
 
-        first_row, users = self._users.rows, self.users
-        found, seeds = self._users.resolve(kinds, events.src, events.dst, caps.users)
-        self._signs.add_users(first_row, seeds)
-        self.counts.unswept_users += users + len(seeds) - self.users
-        kinds[found.refused] = QUERY
-        refused = {"users": found.refused}
+        fates, after = self._machine.run(events, asked), self._machine.users
+        if created := after.used - before.used:
+            self._names.add(events.ids.at(fates["new"].ravel().nonzero()[0]))
+        if forgotten := before.live + created - after.live:
+            self._names.retire(fates["src"][(events.kinds == FORGET) & (fates["src"] != NOBODY)].tolist())
+            self.counts.unswept_users += forgotten
+        refused = {"users": fates["too_many_users"], "links": fates["too_many_links"]}
         if attributes is not None:
-            refused["labels"] = self._attributes.apply(kinds, found.src, attributes, caps.labels)
-
-        if self.keeps_links:
-            self._links, before = links.apply(self._links, kinds, found.src, found.dst, caps.links)
-        else:
-            before = links.Before.nothing(len(kinds))
-        refused["links"] = before.refused
-
-        at = ((events.kinds <= QUERY) & ~(found.refused | before.refused)).nonzero()[0]
-        signs = links.SIGNS.take(before.forward[at]), links.SIGNS.take(before.backward[at])
-        rows = found.src[at], found.dst[at]
-        answers = self._signs.answer(kinds[at], rows, signs, events.times[at])
-        return Outcome(at, answers, signs[0], refused)
+            cap = self.settings.caps.labels
+            refused["labels"] = self._attributes.apply(events.kinds, fates["src"], attributes, cap)
+        return fates, refused
 
     def _needs_sweep(self) -> bool:
         unswept, full = self.counts.unswept_users, self.links >= self.settings.caps.links
@@ -233,14 +193,17 @@ class Engine:
         self._load(replace(state, facts=state.facts | {"links": len(state.arrays["pairs"])}))
 
     def _load(self, state: State) -> None:
-        facts, arrays, users = state.facts, state.arrays, state.frames["users"]
+        facts, users = state.facts, state.frames["users"]
         self.counts = Counts(**facts["counts"])
-        self._users = Users(users["user"])
+        self._names = Names(users["user"])
         described = pl.any_horizontal(pl.col(*ATTRIBUTES).is_not_null())
         self._attributes = Attributes(users.drop("user").with_row_index("row", 1).filter(described))
         self._erasures = Erasures(facts["erasures"], state.frames["erasures"])
-        self._links = links.build(arrays["pairs"] + 1, arrays["relations"], facts["links"])
-        self._signs = Signs(self.settings, arrays)
+        self._machine = Machine.of(self.settings, self.keeps_links, state)
+
+
+def _queries(src: Sequence[str], dst: Sequence[str]) -> list[Link]:
+    return [(Kind.QUERY, source, target, None) for source, target in zip(src, dst, strict=True)]
 
 
 def _empty() -> State:

@@ -30,7 +30,7 @@ class Erasures:
 
     def bar(self, events: Events) -> list[int]:
         """Note the forgets, and find the events dated no later than a forget of their users."""
-        kinds, src, dst, times = events
+        kinds, ids, times = events
         dated = ((times > 0) & (times < ABSURD) & (kinds != QUERY)).nonzero()[0]
         forgets = (kinds == FORGET).nonzero()[0]
         latest: Any = self._latest
@@ -45,7 +45,7 @@ class Erasures:
         # In a stream that is in time order these are the forgets alone, so little is hashed.
         suspects, barred = (times <= latest).nonzero()[0], []
         if len(suspects):
-            named = src[suspects].to_list(), dst[suspects].to_list(), times[suspects].tolist()
+            named = ids.at(2 * suspects), ids.at(2 * suspects + 1), times[suspects].tolist()
             for at, user, other, time in zip(suspects.tolist(), *named, strict=True):
                 if kinds[at] == FORGET:
                     self._times[self._digest(user)] = max(time, self.forgotten_at(user))
@@ -53,7 +53,7 @@ class Erasures:
                     barred.append(at)
         return barred
 
-    def forgotten_at(self, user: str | None) -> float:
+    def forgotten_at(self, user: str) -> float:
         return self._times.get(self._digest(user), -math.inf) if user else -math.inf
 
     def export(self) -> tuple[dict[str, Any], pl.DataFrame]:

@@ -1,4 +1,4 @@
-"""The columns of a batch that every event has, as the engine's parts take them."""
+"""What every event has, in the form that the engine's parts take."""
 
 from typing import NamedTuple, Self
 
@@ -6,18 +6,35 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from trustream_core.ids import Ids
 from trustream_core.kinds import Kind
 
 # NumPy compares a column with one of its own numbers much sooner than with a member of an enum.
 QUERY, USER, FORGET = (np.uint8(kind) for kind in (Kind.QUERY, Kind.USER, Kind.FORGET))
 
+Link = tuple[Kind, str, str, float | None]
+"""A kind, a source, a target and a time."""
+
 
 class Events(NamedTuple):
     kinds: NDArray[np.uint8]
-    src: pl.Series
-    dst: pl.Series
+    ids: Ids  # each event's source, and then its target, which may be empty
     times: NDArray[np.float64]  # NaN where unknown
 
     @classmethod
     def of(cls, batch: pl.DataFrame) -> Self:
-        return cls(batch["kind"].to_numpy(), batch["src"], batch["dst"], batch["ts"].to_numpy())
+        in_turn = np.arange(2 * len(batch), dtype=np.uint32).reshape(2, -1).T.ravel()
+        ids = pl.concat([batch["src"], batch["dst"]])[in_turn]
+        return cls(batch["kind"].to_numpy(), encoded(ids), batch["ts"].to_numpy())
+
+    @classmethod
+    def of_links(cls, links: list[Link]) -> Self:
+        ids = Ids.of([user for link in links for user in link[1:3]])
+        kinds = np.frombuffer(bytes([link[0] for link in links]), np.uint8)
+        return cls(kinds, ids, np.array([link[3] for link in links], float))
+
+
+def encoded(ids: pl.Series) -> Ids:
+    bounds = np.zeros(len(ids) + 1, np.int64)
+    np.cumsum(ids.str.len_bytes().fill_null(0).to_numpy(), out=bounds[1:])
+    return Ids(ids.str.join("").cast(pl.Binary).item(), bounds)

@@ -13,6 +13,7 @@ from river.utils.dataframe import into_frame, to_native_frame, to_native_series
 from trustream.codec.checks import NO_ID, NO_TIME
 from trustream.codec.pairs import pair_ids
 from trustream.codec.times import SCALE_ENDS, to_seconds
+from trustream.engine.events import Link
 from trustream.errors import UsageError
 from trustream.model import Model
 from trustream.records import Trust
@@ -24,8 +25,6 @@ KINDS = dict.fromkeys([True, "trust"], Kind.TRUST) | dict.fromkeys(
     [False, -1, "distrust"], Kind.DISTRUST
 )
 MOST_WAITING = 4096
-
-Link = tuple[Kind, str, str, float | None]
 
 
 class SignClassifier(base.Classifier):
@@ -93,7 +92,7 @@ class SignClassifier(base.Classifier):
 
     def _tell(self) -> list[Trust]:
         links, self._waiting = self._waiting, []
-        return self._model.engine.tell(*zip(*links, strict=True))
+        return self._model.engine.tell(links)
 
 
 def _kind(y: Any) -> Kind:
