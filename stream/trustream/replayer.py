@@ -98,7 +98,6 @@ def replay(
         model.associations = [[str(label) for label in labels] for labels in associations]
     listed = logs if isinstance(logs, list | tuple) else [logs]
     sources = Logs(listed, how, model.settings.sources, model.scale)
-    model.scale = how.scale or model.scale
 
     if out is None:
         memory = Memory()
@@ -135,6 +134,7 @@ def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) 
         for chunk in logs:
             to_learn(chunk, logs.progress)
     summary.conclude(logs.doubts)
+    model.scale = logs.scale
 
     # From a cold start, so that a resumed replay gives the same profiles as an unbroken one.
     model.refresh = None

@@ -59,6 +59,19 @@ def test_a_resumed_replay_reads_ratings_as_the_first_did(tmp_path):
     assert "--trust-min 7" in second.warnings[0]
 
 
+def test_a_state_keeps_a_mappings_scale_unless_another_log_had_signs(tmp_path):
+    (config := tmp_path / "config.toml").write_text(MAPPING)
+    trustream.replay(pl.DataFrame(REVIEWS), tmp_path / "out", config=config)
+    stars = pl.DataFrame({"src": [1, 2, 3], "dst": 9, "stars": [2, 3, 5]})
+    resumed = trustream.replay(stars, resume=tmp_path / "out" / "state")
+    assert resumed.predictions["actual"].to_list() == ["distrust", "trust"]
+
+    log = write_events(tmp_path / "log", REVIEWS)
+    signs = pl.DataFrame({"src": [1, 2], "dst": 9, "sign": [1, -1]})
+    assert trustream.replay(log, config=config).model.scale == (4, 2)
+    assert trustream.replay([log, signs], config=config).model.scale is None
+
+
 def test_a_table_of_users_does_not_turn_back_the_time_of_a_forget(tmp_path):
     earlier = write_events(tmp_path / "earlier", [link("trust", "ann", "bob", ts=100)])
     trustream.replay(earlier, profiles=False).model.save(tmp_path / "state")

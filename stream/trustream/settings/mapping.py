@@ -89,6 +89,13 @@ class Source(_Table):
         return Sign(field=self.sign) if isinstance(self.sign, str) else self.sign
 
     @property
+    def scale(self) -> tuple[float, float] | None:
+        rating = self.rating
+        if not rating or rating.trust_min is None or rating.distrust_max is None:
+            return None
+        return rating.trust_min, rating.distrust_max
+
+    @property
     def values(self) -> dict[str, Any] | None:
         return self.type.values if isinstance(self.type, Types) else None
 

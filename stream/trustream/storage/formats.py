@@ -1,7 +1,7 @@
 """One log, in whichever format it is, as decoded pieces."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
@@ -18,6 +18,7 @@ from trustream.codec.mapping import MappedTable
 from trustream.codec.source_records import RecordDecoder
 from trustream.codec.tables import TableDecoder
 from trustream.errors import UsageError
+from trustream.reading import Scale
 from trustream.settings.mapping import Source
 from trustream.storage import delimited, frames, layout
 from trustream.storage.delimited import Rows
@@ -45,6 +46,7 @@ class Log(NamedTuple):
     pieces: Iterator[Piece]
     fields: frozenset[str] = frozenset()  # those that a table has columns for
     doubts: Callable[[], list[str]] = list  # to be asked once the pieces have been read
+    scales: frozenset[Scale | None] = frozenset()  # if it has ratings: what its mapping states
 
 
 @contextmanager
@@ -98,7 +100,8 @@ def _open_text(runs: Iterator[Lines], guide: Guide) -> Log:
 
     if source and (is_json or source.decoder):
         decoder = RecordDecoder(source, guide.earlier_scale)
-        return Log((_record_piece(run, decoder.decode) for run in runs), doubts=decoder.doubts)
+        pieces = (_record_piece(run, decoder.decode) for run in runs)
+        return Log(pieces, doubts=decoder.doubts, scales=_scales(source.fields, source))
     if is_json:
         decode = partial(decode_events, default_type="user" if guide.of_users else None)
         return Log(_record_piece(run, decode) for run in runs)
@@ -167,4 +170,8 @@ def _table(
         Piece(decoder.decode(rows.table, rows.faults), rows.raw, rows.table["place"])
         for rows in parts
     )
-    return Log(pieces, frozenset(fields), decoder.doubts)
+    return Log(pieces, frozenset(fields), decoder.doubts, _scales(fields, source))
+
+
+def _scales(fields: Container[str], source: Source | None) -> frozenset[Scale | None]:
+    return frozenset([source.scale if source else None] if "sign" in fields else [])

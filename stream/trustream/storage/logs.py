@@ -57,6 +57,7 @@ class Logs:
         self._sizes = [_size(log) for log in self._logs]
         self._bytes_read = self._events_read = self._events_given = 0
         self._file: Opened | None = None
+        self._earlier_scale, self._scales = earlier_scale, set[Scale | None]()
         self.doubts: list[str] = []
         """What may have been misread, and the option that settles it."""
 
@@ -66,6 +67,12 @@ class Logs:
         if not all(self._sizes):
             return None
         return self._bytes_read / sum(self._sizes) * self._events_given / max(self._events_read, 1)
+
+    @property
+    def scale(self) -> Scale | None:
+        """Once the logs are read: the scale for a state to keep. Mappings count if they agree."""
+        mapped = next(iter(self._scales)) if len(self._scales) == 1 else None
+        return self._reading.scale or mapped or self._earlier_scale
 
     def __iter__(self) -> Iterator[Chunk]:
         for chunk in self._ordered():
@@ -156,6 +163,7 @@ class Logs:
 
     def _chunks(self, number: int, log: Log) -> Iterator[Chunk]:
         base = number << LINE_BITS
+        self._scales |= log.scales
         for (batch, faults, skipped), raw, _ in log.pieces:
             if self._file and self._sizes[number]:
                 self._bytes_read = sum(self._sizes[:number]) + (
