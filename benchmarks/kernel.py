@@ -6,7 +6,9 @@ import polars as pl
 from benchmarks.harness.clocks import time_call, with_rate
 from benchmarks.harness.tables import Figures, print_table, with_ratios
 from benchmarks.harness.trial import Trial
-from trustream_core.signs import loop, paper
+from trustream_core.blocks import blocks
+from trustream_core.compiled import kernel
+from trustream_core.signs import loop, packing, paper
 from trustream_core.signs.config import SignConfig
 
 LINKS = 5_000_000
@@ -17,16 +19,17 @@ def run(trial: Trial) -> None:
     src, dst = np.split(pl.concat([links["src"], links["dst"]]).rank("dense").to_numpy(), 2)
     users = int(max(src.max(), dst.max()))
     sign = np.where(links["type"] == "trust", 1, -1).astype(np.int8)
-    events = loop.Events(src, dst, sign, np.zeros_like(sign), np.zeros_like(src))
+    events = np.column_stack([src, dst, sign, 0 * src, 0 * src]).astype(np.uint32)
     learner, rank = loop.Learner(paper, SignConfig()), SignConfig().rank
-    seeds = np.arange(1, users + 1, dtype=np.uint32)
-    signs = loop.add_users(learner, loop.build(*loop.prior(learner)), 1, seeds)
+    records, shared = loop.prior(learner)
+    signs = loop.build(np.tile(records, (users + 1, 1)), packing.bundle(shared))
     factors = np.full((users + 1, 2, rank), paper.START_NORM / rank**0.5, np.float32)
+    compiled = kernel(static=1)(loop.run)
 
     def learn() -> None:
         nonlocal signs
-        signs, wait = loop.run(learner, signs, events)
-        wait()
+        for block, count in blocks(events):
+            signs, _ = compiled(learner, signs, block, count)
 
     def ours() -> Figures:
         return with_rate(len(links), time_call(learn))

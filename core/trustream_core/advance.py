@@ -4,7 +4,7 @@ Each part takes all the events before the next part begins, so that it can fetch
 together.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -54,9 +54,9 @@ class Tables(NamedTuple):
 
 
 class Block(NamedTuple):
-    kinds: UInt8[np.ndarray | Array, " block"]
-    asked: Bool[np.ndarray | Array, " block"]  # whether the event wants an answer
-    times: UInt32[np.ndarray | Array, " block"]  # epoch seconds, or 0 where unknown
+    kinds: UInt8[Any, " block"]
+    asked: Bool[Any, " block"]  # whether the event wants an answer
+    times: UInt32[Any, " block"]  # epoch seconds, or 0 where unknown
     page: hashing.Page  # each event's source, and then its target
 
     @classmethod
@@ -105,7 +105,9 @@ def _resolve(users: Table, block: Block, keys: Array, count: Word) -> tuple[Tabl
         return users, jnp.stack(found, dtype=jnp.uint32)
 
     def touch(i: Word) -> Word:
-        return directory.touch(users, read(keys, 2 * i)) | directory.touch(users, read(keys, 2 * i + 1))
+        return directory.touch(users, read(keys, 2 * i)) | directory.touch(
+            users, read(keys, 2 * i + 1)
+        )
 
     return each(step, users, after_touching(touch, jnp.uint32(0), count), BLOCK)
 

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import mmap
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -15,16 +16,19 @@ from numpy.typing import NDArray
 
 LEAST_BYTES = 1 << 27
 MOST_ROWS = 1 << 31
+ONE_CLIENT = threading.Lock()
+
+_client: Any = functools.cache(make_cpu_client)
 
 
-@functools.cache
 def cpu() -> jax.sharding.SingleDeviceSharding:
     """Where the loops run. One event after another is no work for a GPU.
 
     JAX's own CPU hands each call to another thread, and under load the two wake-ups take far
     longer than an event does. Its setting for that is process-wide, so we have a CPU of our own.
     """
-    return jax.sharding.SingleDeviceSharding(make_cpu_client(asynchronous=False).devices()[0])
+    with ONE_CLIENT:
+        return jax.sharding.SingleDeviceSharding(_client(asynchronous=False).devices()[0])
 
 
 def on_cpu(tree: Any) -> Any:

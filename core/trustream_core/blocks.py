@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-BLOCK = 4096
+BLOCK = 2048
 """Events in one call of a kernel. A shorter batch is padded, and says how many are real."""
 ALIGNMENT = 64
 """JAX reads an argument where it lies if it starts at a multiple of this, and else copies it."""

@@ -1,9 +1,8 @@
 """The two numbers that a loop makes of a user's id: its key and its seed."""
 
-import functools
 import secrets
 import zlib
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
@@ -27,11 +26,11 @@ Secret = UInt32[Array, f"places*256 {KEY_WORDS}"]
 
 
 class Page(NamedTuple):
-    """Up to `PAGE` ids, as a kernel takes them."""
+    """Up to `PAGE` ids, in NumPy to be filled and in JAX to be read."""
 
-    text: UInt8[np.ndarray | Array, " bytes"]
-    bounds: UInt32[np.ndarray | Array, " page+1"]
-    size: UInt32[np.ndarray | Array, ""]
+    text: UInt8[Any, " bytes"]
+    bounds: UInt32[Any, " page+1"]
+    size: UInt32[Any, ""]
 
     @classmethod
     def blank(cls) -> Self:
@@ -45,9 +44,8 @@ class Page(NamedTuple):
         self.size[...] = len(bounds) - 1
 
 
-@functools.cache
-def secret() -> Secret:
-    """Random words for each byte at each place in an id. Each process has its own."""
+def new_secret() -> Secret:
+    """Random words for each byte at each place in an id. They are never stored."""
     words = np.frombuffer(secrets.token_bytes(MAX_ID_BYTES * 256 * KEY_WORDS * 4), np.uint32)
     return on_cpu(words.reshape(-1, KEY_WORDS))
 
@@ -67,11 +65,11 @@ def keys(secret: Secret, page: Page) -> UInt32[Array, "page key"]:
     return each(key, None, page.size, PAGE)[1]
 
 
-def keys_of(ids: Ids) -> NDArray[np.uint32]:
+def keys_of(secret: Secret, ids: Ids) -> NDArray[np.uint32]:
     found, page = np.empty((len(ids.bounds) - 1, KEY_WORDS), np.uint32), Page.blank()
     for start in range(0, len(found), PAGE):
         page.fill(ids, start, start + PAGE)
-        found[start : start + PAGE] = np.asarray(_keys((), secret(), page))[: page.size]
+        found[start : start + PAGE] = np.asarray(_keys((), secret, page))[: page.size]
     return found
 
 

@@ -41,12 +41,12 @@ class Table(NamedTuple):
         counts = Counts(*self.counts)._replace(used=used, live=live)
         return Table(write(self.slots, slot, entry), jnp.stack(counts))
 
-    def count(self) -> Counts:
+    def tally(self) -> Counts:
         return Counts(*np.asarray(self.counts).tolist())
 
     def view(self) -> NDArray[np.uint32]:
         """The slots. It must be dropped before a loop takes the table."""
-        return np.asarray(self.slots)[: self.count().size]
+        return np.asarray(self.slots)[: self.tally().size]
 
     def copy(self) -> "Table":
         return Table(table_of(self.view()), on_cpu(self.counts))

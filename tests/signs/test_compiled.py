@@ -1,46 +1,49 @@
-"""The programs that XLA makes of the per-event loops."""
+"""The program that XLA makes of the engine's loops, and the numbers that they make of ids."""
 
 import re
+import zlib
 
+import jax
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from trustream_core import directory, links
+from tests.support import PRESETS, engine
+from trustream_core import hashing
 from trustream_core.blocks import BLOCK
-from trustream_core.signs import default, loop, paper
-from trustream_core.signs.config import SignConfig
+from trustream_core.ids import MAX_ID_BYTES, Ids
 
-ONE = np.uint32(1)
-
-
-def events(columns):
-    return np.zeros((BLOCK, columns), np.uint32)
+SEEDS = jax.jit(jax.vmap(hashing.seed, (None, 0)))
 
 
-def signs(model):
-    learner = loop.Learner(model, SignConfig())
-    return loop._run.lower(learner, loop.build(*loop.prior(learner)), events(5), ONE)
-
-
-PROGRAMS = {
-    "paper": lambda: signs(paper),
-    "default": lambda: signs(default),
-    "users": lambda: directory._resolve.lower(
-        directory.build(events(3)[:0]).contents, events(7), ONE, ONE
-    ),
-    "links": lambda: links._apply.lower(
-        links.build(events(2)[:0], events(2)[:0], 0).contents, events(3), ONE, ONE
-    ),
-}
-
-
-@pytest.mark.parametrize("name", PROGRAMS)
-def test_a_loop_is_one_kernel_that_copies_no_table(name):
-    program = PROGRAMS[name]().compile().as_text()
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_loops_are_one_kernel_that_copies_no_table(preset):
+    program = engine(preset)._machine._advance.as_text()
     entry = program[program.index("\nENTRY") :]
     assert 'xla_cpu_small_call="true"' in entry
     assert " while(" not in entry
 
-    shapes = re.findall(r"= \w+\[([\d,]+)\]\S* (copy|dynamic-update-slice)\(", program)
-    large = {operation for shape, operation in shapes if int(shape.split(",")[0]) >= BLOCK}
-    assert large == {"dynamic-update-slice"}
+    # A copy of blank rows is made once, and not in a loop.
+    found = re.findall(
+        r"= \w+\[(\d+)[\d,]*\]\S* (copy|dynamic-update-slice)\((?!%\w*broadcast)", program
+    )
+    assert {operation for rows, operation in found if int(rows) >= BLOCK} == {
+        "dynamic-update-slice"
+    }
+
+
+@given(st.lists(st.text(max_size=MAX_ID_BYTES // 4), min_size=8, max_size=8))
+def test_a_seed_is_the_crc_of_the_id(ids):
+    page = hashing.Page.blank()
+    page.fill(Ids.of(ids), 0, len(ids))
+    seeds = SEEDS(page, np.arange(len(ids), dtype=np.uint32))
+    assert seeds.tolist() == [zlib.crc32(each.encode()) for each in ids]
+
+
+def test_ids_that_differ_in_one_byte_or_in_length_alone_have_different_keys():
+    longest = "a" * MAX_ID_BYTES
+    changed = [f"{longest[:at]}b{longest[at + 1 :]}" for at in range(MAX_ID_BYTES)]
+    ids = [longest, *changed, *("\0" * length for length in range(MAX_ID_BYTES + 1))]
+    keys = hashing.keys_of(hashing.new_secret(), Ids.of(ids * 3))
+    assert len(np.unique(keys, axis=0)) == len(ids)

@@ -100,9 +100,7 @@ def run(
         predicted = jnp.where(decision.p_trust > decision.threshold, jnp.int32(1), jnp.int32(-1))
         answer = packing.pack((predicted, decision, ends.source.seen, ends.target.seen))
         # Were the records read at the top of the step, XLA would copy the table to write them.
-        return _Carry(
-            i + 1, records, shared, fetch(records, i + 1), write(output, i, answer)
-        )
+        return _Carry(i + 1, records, shared, fetch(records, i + 1), write(output, i, answer))
 
     def period(carry: _Carry) -> _Carry:
         end = after_touching(
@@ -110,7 +108,9 @@ def run(
         )
         carry = lax.while_loop(lambda c: (c.i < end) & ~model.is_due(c.shared), step, carry)
         # It runs once or not at all. Unlike a conditional, a loop updates its state in place.
-        shared = lax.while_loop(model.is_due, partial(_traced_once(model.review), config), carry.shared)
+        shared = lax.while_loop(
+            model.is_due, partial(_traced_once(model.review), config), carry.shared
+        )
         return carry._replace(shared=shared)
 
     def touch(records: Array, i: Array) -> Array:
@@ -123,7 +123,9 @@ def run(
 
     zero = jnp.uint32(0)
     shared = packing.unbundle(jax.eval_shape(partial(model.new_shared, config)), signs.shared)
-    first = _Carry(zero, signs.records, shared, fetch(signs.records, zero), jnp.zeros((BLOCK, 5), jnp.uint32))
+    first = _Carry(
+        zero, signs.records, shared, fetch(signs.records, zero), jnp.zeros((BLOCK, 5), jnp.uint32)
+    )
     last = lax.while_loop(lambda c: c.i < count, period, first)
     return Signs(last.records, packing.bundle(last.shared)), last.output
 

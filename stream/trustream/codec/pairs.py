@@ -1,7 +1,7 @@
 """The ids in a look-up. They follow the rules of an event's, without the cost of a data frame."""
 
-from trustream.codec.checks import MAX_ID_BYTES
 from trustream.errors import UsageError
+from trustream_core.ids import MAX_ID_BYTES
 
 
 def user_id(user: str | int, name: str = "user") -> str:

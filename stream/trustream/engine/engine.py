@@ -174,7 +174,9 @@ class Engine:
         if created := after.used - before.used:
             self._names.add(events.ids.at(fates["new"].ravel().nonzero()[0]))
         if forgotten := before.live + created - after.live:
-            self._names.retire(fates["src"][(events.kinds == FORGET) & (fates["src"] != NOBODY)].tolist())
+            self._names.retire(
+                fates["src"][(events.kinds == FORGET) & (fates["src"] != NOBODY)].tolist()
+            )
             self.counts.unswept_users += forgotten
         refused = {"users": fates["too_many_users"], "links": fates["too_many_links"]}
         if attributes is not None:

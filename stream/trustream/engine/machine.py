@@ -24,8 +24,12 @@ IDS_AT_ONCE = 1 << 18
 class Machine:
     """Each table always has room for one more block, so a query never waits for one to grow."""
 
-    def __init__(self, design: Design, tables: Tables) -> None:
-        self._design, self._block, self._secret = design, Block.blank(), hashing.secret()
+    _tables: Tables
+    _advance: jax.stages.Compiled
+    _most_records: int
+
+    def __init__(self, design: Design, secret: hashing.Secret, tables: Tables) -> None:
+        self._design, self._secret, self._block = design, secret, Block.blank()
         self._take(tables)
         self._count()
 
@@ -36,17 +40,20 @@ class Machine:
         records, shared = loop.prior(learner)
         if "records" in arrays:
             leaves = [arrays[name] for name in _by_name(shared)]
-            records, shared = arrays["records"], jax.tree.unflatten(jax.tree.structure(shared), leaves)
-        users = state.frames["users"]["user"]
+            records, shared = (
+                arrays["records"],
+                jax.tree.unflatten(jax.tree.structure(shared), leaves),
+            )
+        users, secret = state.frames["users"]["user"], hashing.new_secret()
         parts = (users[at : at + IDS_AT_ONCE] for at in range(0, len(users) + 1, IDS_AT_ONCE))
-        keys = np.concatenate([hashing.keys_of(encoded(part)) for part in parts])
+        keys = np.concatenate([hashing.keys_of(secret, encoded(part)) for part in parts])
         pairs = arrays["pairs"] + 1, arrays["relations"], state.facts["links"]
         tables = Tables(
             directory.build(keys, settings.caps.users),
             links.build(*pairs, settings.caps.links),
             loop.build(records, packing.bundle(shared)),
         )
-        return cls(Design(learner, keeps_links), tables)
+        return cls(Design(learner, keeps_links), secret, tables)
 
     def run(self, events: Events, asked: NDArray[np.bool_]) -> NDArray[np.void]:
         """Each event's `FATE`."""
@@ -75,7 +82,7 @@ class Machine:
     def copy(self) -> Self:
         users, pairs, signs = self._tables
         tables = Tables(users.copy(), pairs.copy(), loop.build(self._records(), signs.shared))
-        return type(self)(self._design, tables)
+        return type(self)(self._design, self._secret, tables)
 
     def _records(self) -> NDArray[np.uint32]:
         return np.asarray(self._tables.signs.records)[: 2 * self.users.used]
@@ -83,7 +90,7 @@ class Machine:
     def _count(self) -> None:
         """Note how full the tables are, and replace those that have no room."""
         users, pairs, signs = self._tables
-        self.users, self.links = users.count(), pairs.count()
+        self.users, self.links = users.tally(), pairs.tally()
         if not self.users.fits(hashing.PAGE):
             self._take(self._tables._replace(users=directory.grown(users, self.users)))
         if not self.links.fits(BLOCK):

@@ -7,8 +7,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 
-import jax
-
 from trustream.kafka.admin import Admin
 from trustream.kafka.cluster import Cluster
 from trustream.kafka.topics import ensure_topics
@@ -55,8 +53,6 @@ class Server:
         self.metrics.registry.register(metrics.registry)
         with hosting(endpoint.listen(), endpoint.token, self._lookups, metrics):
             logger.info("Serving look-ups at %s.", endpoint)
-            # JAX would otherwise queue a look-up's kernels behind those of a batch.
-            jax.config.update("jax_cpu_enable_async_dispatch", False)
             sys.setswitchinterval(0.0001)  # how long a look-up waits for the GIL, each time
             yield
 

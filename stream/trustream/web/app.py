@@ -14,7 +14,6 @@ from litestar.openapi import OpenAPIConfig, ResponseSpec
 from litestar.openapi.spec import Components, SecurityScheme
 from litestar.params import JSONBody, QueryParameter
 
-from trustream.codec.checks import MAX_ID_BYTES
 from trustream.codec.pairs import pair_ids, user_id
 from trustream.errors import UsageError
 from trustream.suggest import DEFAULT_LIMIT, MAX_LIMIT
@@ -30,6 +29,7 @@ from trustream.web.answers import (
 from trustream.web.bodies import MAX_BODY_BYTES, PairsRequest, checked_pairs
 from trustream.web.lookups import Lookups
 from trustream.web.pooling import Pool
+from trustream_core.ids import MAX_ID_BYTES
 
 MAX_WAITING = 64
 """Suggestions are made one at a time, so that they leave a core to everything else."""

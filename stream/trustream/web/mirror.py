@@ -1,7 +1,6 @@
 """The engine that look-ups read, while its twin takes the journal."""
 
 import threading
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,10 +8,6 @@ from numpy.typing import NDArray
 
 from trustream.engine.engine import Engine
 from trustream.records import Trust
-from trustream.suggest.index import MAX_TIES
-from trustream.web.answers import MAX_PAIRS
-
-STRANGERS = pl.Series(["\0"] * max(MAX_PAIRS, MAX_TIES))
 
 
 class Mirror:
@@ -40,11 +35,11 @@ class Mirror:
         with self._lock:
             return self._engine.ask(src, dst)
 
-    def between(self, src: Any, dst: Any) -> NDArray[np.uint32]:
+    def between(self, src: list[str], dst: list[str]) -> NDArray[np.uint32]:
         with self._lock:
             return self._engine.between(src, dst)
 
-    def knows(self, users: Any) -> NDArray[np.bool_]:
+    def knows(self, users: list[str]) -> NDArray[np.bool_]:
         with self._lock:
             return self._engine.knows(users)
 
@@ -53,8 +48,5 @@ class Mirror:
             return self._engine.forgotten_at(user)
 
     def _show(self, engine: Engine) -> None:
-        # A table makes room even for queries, and compiles when it has: now, and not in a look-up.
-        engine.between(STRANGERS, STRANGERS)
-        engine.ask(["\0"], ["\1"])
         with self._lock:
             self._engine = engine
