@@ -2,13 +2,15 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Bool, Shaped, UInt32
+
+from trustream_core.programs import Program
 
 SMALL_CALL = {"xla_cpu_small_call": "true", "inlineable": "false"}
 OPTIONS = {
@@ -22,15 +24,15 @@ Result = TypeVar("Result")
 State = TypeVar("State")
 
 
-class Kernel(Generic[Result]):
-    """A jitted loop whose first arguments are `static` settings, then the state that it consumes.
+def kernel(*, static: int = 0) -> Callable[[Callable[..., Result]], Program[Result]]:
+    """Compile a loop whose first arguments are `static` settings, then the state that it updates.
 
     XLA's CPU runtime dispatches each operation of a loop body by itself, which takes longer than
     the arithmetic. A call marked as small is compiled into a single function instead. XLA has a
     flag with the same effect, but it is process-wide and too late once JAX has started.
     """
 
-    def __init__(self, loop: Callable[..., Result], static: int) -> None:
+    def decorate(loop: Callable[..., Result]) -> Program[Result]:
         @functools.partial(jax.jit, static_argnums=range(static))
         def inner(*arguments: Any) -> Any:
             # Left in force, the mark would keep each nested call from being fused.
@@ -42,28 +44,9 @@ class Kernel(Generic[Result]):
             with set_xla_metadata(**SMALL_CALL):
                 return inner(*arguments)
 
-        self._static, self._programs = static, dict[Any, jax.stages.Compiled]()
-        self._jitted = jax.jit(
-            outer,
-            static_argnums=range(static),
-            donate_argnums=static,
-            compiler_options=OPTIONS,
-        )
+        return Program(outer, static, donate_argnums=static, compiler_options=OPTIONS)
 
-    def __call__(self, *arguments: Any) -> Result:
-        return self.compiled(*arguments)(*arguments[self._static :])
-
-    def compiled(self, *arguments: Any) -> jax.stages.Compiled:
-        """The program for these settings and shapes. It takes only the other arguments."""
-        shapes = (leaf.shape for leaf in jax.tree.leaves(arguments[self._static :]))
-        key = (*arguments[: self._static], *shapes)
-        if key not in self._programs:
-            self._programs[key] = self._jitted.lower(*arguments).compile()
-        return self._programs[key]
-
-
-def kernel(*, static: int = 0) -> Callable[[Callable[..., Result]], Kernel[Result]]:
-    return lambda loop: Kernel(loop, static)
+    return decorate
 
 
 def read(table: Shaped[Array, "rows *row"], at: UInt32[Array, ""]) -> Shaped[Array, "*row"]:

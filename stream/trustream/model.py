@@ -167,14 +167,13 @@ def load(
     It keeps the settings that it was learned with, but for those in `settings` and `config`.
     As in a service, a damaged snapshot is passed over with a warning if an older one is intact.
     """
-    snapshot = _newest_snapshot(state)
+    snapshot = newest_snapshot(state)
     chosen = load_settings(settings, config, stored=snapshot.facts["settings"])
     return Model(chosen, snapshot, load_profiles(state))
 
 
-def load_signs(state: str | Path, only: list[str] | None = None) -> Model:
+def signs_of(snapshot: State, only: list[str] | None = None) -> Model:
     """For one look-up: the model without its profiles, and perhaps of `only` a few users."""
-    snapshot = _newest_snapshot(state)
     settings = load_settings(stored=snapshot.facts["settings"])
     return Model(settings, excerpt(snapshot, only) if only else snapshot)
 
@@ -187,7 +186,7 @@ def load_profiles(state: str | Path) -> Refresh | None:
     return Refresh.restore(stored) if stored else None
 
 
-def _newest_snapshot(state: str | Path) -> State:
+def newest_snapshot(state: str | Path) -> State:
     if not (snapshot := Shelf(state).newest()):
         raise _nothing_saved(state)
     return snapshot

@@ -19,7 +19,7 @@ import trustream
 from tests.support import about, link
 from trustream.demo import Community
 from trustream.integrations.river import SignClassifier
-from trustream.model import load_signs
+from trustream.model import newest_snapshot, signs_of
 from trustream.storage.snapshots import Shelf
 
 LINKS = Community(80).links(1500)
@@ -114,7 +114,7 @@ def test_a_look_up_that_loads_two_users_answers_as_the_whole_model(result, tmp_p
     result.model.save(tmp_path)
     linked = LINKS["src", "dst"].row(-1)
     for pair in (linked, linked[::-1], ("u1", "nobody"), ("no", "body")):
-        part = load_signs(tmp_path, only=[*pair])
+        part = signs_of(newest_snapshot(tmp_path), only=[*pair])
         assert part.predict(*pair) == result.model.predict(*pair)
         assert part.engine.users <= 2
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from trustream_core.allocation import on_cpu, table_of
 from trustream_core.blocks import BLOCK
 from trustream_core.compiled import after_touching, read, scramble, write
+from trustream_core.programs import Program
 from trustream_core.signs import packing
 from trustream_core.signs.config import SignConfig
 from trustream_core.signs.model import Ends, Link, SignModel
@@ -40,7 +41,7 @@ def build(records: NDArray[np.uint32], shared: packing.Bundle) -> Signs:
     return Signs(table_of(records, ROOM), on_cpu(shared))
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(Program, static=1)
 def prior(learner: Learner) -> tuple[UInt32[Array, "2 words"], Any]:
     """A new model: the records of row 0 alone, and the shared state."""
     model, config = learner

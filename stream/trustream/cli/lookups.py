@@ -80,12 +80,13 @@ def _signs(state: str, only: list[str] | None = None) -> "Model":
     from concurrent.futures import ThreadPoolExecutor
 
     from trustream.compilation import use_cache
-    from trustream.model import load_signs
+    from trustream.model import newest_snapshot, signs_of
 
+    # The thread only reads: importing JAX changes NumPy, and breaks an import of its parts.
     with ThreadPoolExecutor(1) as beside:
-        model = beside.submit(load_signs, state, only)
+        snapshot = beside.submit(newest_snapshot, state)
         use_cache()  # importing JAX takes as long as reading a million users
-    return model.result()
+    return signs_of(snapshot.result(), only)
 
 
 COMMANDS = [predict, suggest, profile]

@@ -37,7 +37,7 @@ class Machine:
     def of(cls, settings: Settings, keeps_links: bool, state: State) -> Self:
         """Without records in `state`, the sign model is new."""
         learner, arrays = loop.Learner(MODELS[settings.preset], settings.signs), state.arrays
-        records, shared = loop.prior(learner)
+        records, shared = jax.tree.map(np.asarray, loop.prior(learner))
         if "records" in arrays:
             leaves = [arrays[name] for name in _by_name(shared)]
             records, shared = (
