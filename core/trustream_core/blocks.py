@@ -1,11 +1,11 @@
 """Any number of rows through a kernel that was compiled for one number."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 BLOCK = 2048
 """Events in one call of a kernel. A shorter batch is padded, and says how many are real."""
@@ -26,3 +26,9 @@ def blocks(rows: NDArray[np.uint32]) -> Iterator[tuple[NDArray[np.uint32], np.ui
         count = min(len(rows) - start, BLOCK)
         block[:count] = rows[start : start + count]
         yield block, np.uint32(count)
+
+
+def joined(outputs: Sequence[ArrayLike], count: int, dtype: np.dtype[np.void]) -> NDArray[np.void]:
+    """The first `count` rows of these blocks. NumPy would give up the GIL for each one."""
+    rows = [np.asarray(block)[: count - i * BLOCK].data for i, block in enumerate(outputs)]
+    return np.frombuffer(b"".join(rows), dtype)

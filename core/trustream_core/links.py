@@ -56,8 +56,8 @@ def build(rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int, ca
     return table.build(MASK, entries, table.Counts(0, len(entries), pairs, cap), BLOCK)
 
 
-def grown(links: Table, counts: table.Counts) -> Table:
-    entries = _standing(links)
+def grown(links: Table) -> Table:
+    entries, counts = _standing(links), links.tally()
     # Without the spare room, steady churn near the limit would rebuild for every batch.
     return table.build(MASK, entries, counts._replace(used=len(entries)), BLOCK + len(entries) // 8)
 

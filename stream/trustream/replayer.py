@@ -1,7 +1,7 @@
 """Take recorded logs through the engine, then refresh the profiles."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -118,11 +118,11 @@ def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) 
     started, engine, review, summary = time.monotonic(), model.engine, Review(), Summary()
 
     def learn(chunk: Chunk, share: float | None) -> None:
-        to_record(chunk, engine.apply(chunk.batch))
+        to_record(chunk, engine.start(chunk.batch))
         progress("Learning", share)
 
-    def record(chunk: Chunk, applied: Applied) -> None:
-        predictions, refused = applied
+    def record(chunk: Chunk, applied: Callable[[], Applied]) -> None:
+        predictions, refused = applied()
         rejected = [*chunk.dead_letters, *logs.dead_letters(refused, chunk.batch)]
         outputs.add(predictions, rejected)
         review.update(predictions)

@@ -2,7 +2,7 @@
 
 import jax
 
-from trustream.engine.machine import MODELS
+from trustream.engine.signs import MODELS
 from trustream_core.signs import packing
 
 

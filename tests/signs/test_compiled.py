@@ -9,17 +9,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import PRESETS, engine
+from tests.support import engine
 from trustream_core import hashing
 from trustream_core.blocks import BLOCK
 from trustream_core.ids import MAX_ID_BYTES, Ids
 
-SEEDS = jax.jit(jax.vmap(hashing.seed, (None, 0)))
+SEEDS = jax.jit(jax.vmap(hashing.seed, (None, 0, None)))
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_the_loops_are_one_kernel_that_copies_no_table(preset):
-    program = engine(preset)._machine._advance.as_text()
+PROGRAMS = {
+    "users and links": lambda: engine()._relations._take,
+    "default": lambda: engine()._signs._learn,
+    "paper": lambda: engine("paper")._signs._learn,
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_loops_are_one_kernel_that_copies_no_table(name):
+    program = PROGRAMS[name]().as_text()
     entry = program[program.index("\nENTRY") :]
     assert 'xla_cpu_small_call="true"' in entry
     assert " while(" not in entry
@@ -35,9 +42,9 @@ def test_the_loops_are_one_kernel_that_copies_no_table(preset):
 
 @given(st.lists(st.text(max_size=MAX_ID_BYTES // 4), min_size=8, max_size=8))
 def test_a_seed_is_the_crc_of_the_id(ids):
-    page = hashing.Page.blank()
-    page.fill(Ids.of(ids), 0, len(ids))
-    seeds = SEEDS(page, np.arange(len(ids), dtype=np.uint32))
+    page = hashing.Page.blank(len(ids))
+    page.fill(Ids.of(ids))
+    seeds = SEEDS(page, np.arange(len(ids), dtype=np.uint32), True)
     assert seeds.tolist() == [zlib.crc32(each.encode()) for each in ids]
 
 
@@ -45,5 +52,5 @@ def test_ids_that_differ_in_one_byte_or_in_length_alone_have_different_keys():
     longest = "a" * MAX_ID_BYTES
     changed = [f"{longest[:at]}b{longest[at + 1 :]}" for at in range(MAX_ID_BYTES)]
     ids = [longest, *changed, *("\0" * length for length in range(MAX_ID_BYTES + 1))]
-    keys = hashing.keys_of(hashing.new_secret(), Ids.of(ids * 3))
+    keys = hashing.keys(hashing.new_secret(), [Ids.of(ids), Ids.of(ids[::-1])])
     assert len(np.unique(keys, axis=0)) == len(ids)

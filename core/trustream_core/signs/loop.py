@@ -22,8 +22,6 @@ from trustream_core.signs.model import Ends, Link, SignModel
 CACHE_LINE_WORDS = 16
 AHEAD = 64
 """Events whose records are fetched together. Those of a whole block would not fit the cache."""
-ROOM = 4 * BLOCK
-"""The records that a block may add."""
 
 
 class Learner(NamedTuple):
@@ -36,9 +34,9 @@ class Signs(NamedTuple):
     shared: packing.Bundle
 
 
-def build(records: NDArray[np.uint32], shared: packing.Bundle) -> Signs:
-    """The state that holds a copy of these, and has room for the users of a block."""
-    return Signs(table_of(records, ROOM), on_cpu(shared))
+def build(records: NDArray[np.uint32], shared: packing.Bundle, room: int = 0) -> Signs:
+    """The state that holds a copy of these, and has `room` for more records."""
+    return Signs(table_of(records, room), on_cpu(shared))
 
 
 @partial(Program, static=1)

@@ -33,7 +33,7 @@ class Attributes:
             self._relabel(row, labels)
 
     def apply(
-        self, kinds: NDArray[np.uint8], rows: NDArray[np.uint32], batch: pl.DataFrame, cap: int
+        self, kinds: NDArray[np.uint32], rows: NDArray[np.uint32], batch: pl.DataFrame, cap: int
     ) -> NDArray[np.bool_]:
         """Apply the `user` and `forget` events, and mark those that bring too many labels."""
         refused = np.zeros(len(kinds), bool)

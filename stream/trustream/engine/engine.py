@@ -1,6 +1,7 @@
 """The engine: it takes a batch through users, links and the sign model, in that order."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -8,26 +9,31 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from trustream.codec.batch import ATTRIBUTES, PREDICTIONS, Fault
-from trustream.engine import outcome
+from trustream.codec.batch import ATTRIBUTES, Fault
 from trustream.engine.attributes import Attributes
 from trustream.engine.erasures import Erasures
 from trustream.engine.events import FORGET, QUERY, Events, Link
-from trustream.engine.machine import Machine
 from trustream.engine.names import Names
+from trustream.engine.outcome import Outcome, predictions, trusts
+from trustream.engine.relations import Relations
+from trustream.engine.signs import Signs
 from trustream.engine.state import State
 from trustream.engine.view import GraphView
 from trustream.errors import UsageError
 from trustream.records import Trust
 from trustream.settings import Settings
 from trustream_core.directory import NOBODY
+from trustream_core.intake import TRAY
 from trustream_core.kinds import Kind
 
 SEMANTICS = 1
 """Raise this when the same state and events would give other results."""
 
 ROUND = 1 << 16
-"""Forgotten users are swept only at multiples of this many events, however batches are cut."""
+"""Forgotten users are swept only at multiples of this many events, however batches are cut.
+
+A round fits in a `TRAY`.
+"""
 
 
 class Applied(NamedTuple):
@@ -64,55 +70,65 @@ class Engine:
 
     @property
     def users(self) -> int:
-        return self._machine.users.live
+        return self._relations.users.live
 
     @property
     def links(self) -> int:
         """Pairs with a relation. Those of forgotten users count until they are swept."""
-        return self._machine.links.live
+        return self._relations.links.live
 
     def apply(self, batch: pl.DataFrame) -> Applied:
         """Apply events in order, and answer each trust, distrust and query before learning it."""
-        predictions, faults = [], []
+        return self.start(batch)()
+
+    def start(self, batch: pl.DataFrame) -> Callable[[], Applied]:
+        """`apply`, but another thread may wait for the answers while this one goes on."""
+        parts, faults, caps = [], [], self.settings.caps
         while len(batch):
             room = ROUND - self.counts.events % ROUND
             part, batch = (batch, batch[:0]) if len(batch) <= room else (batch[:room], batch[room:])
-            fates, refused = self._step(Events.of(part), part)
-            predictions.append(outcome.predictions(part, fates, self.counts.predictions))
-            faults += outcome.faults(part, refused, self.settings.caps)
+            outcome = self._step(Events.of(part))
+            labels = self._attributes.apply(
+                outcome.lines["kind"], outcome.lines["src"], part, caps.labels
+            )
+            faults += outcome.faults(part, labels, caps)
+            parts.append((outcome.answers, part, self.counts.predictions))
             self.counts.events += len(part)
-            self.counts.predictions += len(predictions[-1])
+            self.counts.predictions += int(outcome.lines["is_answered"].sum())
             if self.counts.events % ROUND == 0 and self._needs_sweep():
                 self._sweep()
-        return Applied(pl.concat(predictions or [PREDICTIONS.to_frame()]), sorted(faults))
+        return lambda: Applied(predictions(parts), sorted(faults))
 
     def score(self, src: Any, dst: Any, ts: Any = None) -> pl.DataFrame:
         """The answers to queries for these columns of ids, without `seq`. Changes nothing."""
         schema = {"src": pl.String, "dst": pl.String, "ts": pl.Float64, "id": pl.String}
         pairs = pl.DataFrame({"src": src, "dst": dst, "ts": ts, "id": None}, schema)
         queries = pairs.with_columns(kind=pl.lit(Kind.QUERY, pl.UInt8))
-        parts = [
-            outcome.predictions(part, self._ask(Events.of(part)), 0)
-            for part in queries.iter_slices(ROUND)
-        ]
-        return pl.concat(parts or [PREDICTIONS.to_frame()]).drop("seq")
+        parts = (
+            (self._answer(Events.of(part), True).answers, part, 0)
+            for part in queries.iter_slices(TRAY)
+        )
+        return predictions(list(parts)).drop("seq")
 
     def ask(self, src: Sequence[str], dst: Sequence[str]) -> list[Trust]:
         """`score` for a few pairs, which take less time than a data frame does to make."""
-        links = _queries(src, dst)
-        return outcome.trusts(links, self._ask(Events.of_links(links)))
+        return [
+            trust
+            for links in _queries(src, dst)
+            for trust in trusts(links, self._answer(Events.of_links(links), True).answers())
+        ]
 
     def tell(self, links: list[Link]) -> list[Trust]:
         """`apply` for a few trust, distrust and query events, which get no `seq`."""
-        return outcome.trusts(links, self._step(Events.of_links(links))[0])
+        return trusts(links, self._step(Events.of_links(links)).answers())
 
     def between(self, src: Sequence[str], dst: Sequence[str]) -> NDArray[np.uint32]:
         """The `Relation` bits that stand from each of these users to the other. Changes nothing."""
-        return self._ask(Events.of_links(_queries(src, dst)), answers=False)["forward"]
+        return self._look_up(src, dst, "forward")
 
     def knows(self, users: Sequence[str]) -> NDArray[np.bool_]:
         """Whether each of these users has been seen, and not forgotten since."""
-        return self._ask(Events.of_links(_queries(users, users)), answers=False)["src"] != NOBODY
+        return self._look_up(users, users, "src") != NOBODY
 
     def forgotten_at(self, user: str) -> float:
         """The latest event time of a forget of this user, or minus infinity if there was none."""
@@ -125,12 +141,14 @@ class Engine:
         """Everything that was learned, and nothing of forgotten users but a keyed hash."""
         ids = self._names.column()
         kept = ids.is_not_null().to_numpy()
-        arrays = self._machine.export(np.append(True, kept[1:]))  # with the prior
+        with ThreadPoolExecutor(1) as beside:
+            signs = beside.submit(self._signs.export, np.append(True, kept[1:]))  # with the prior
+            pairs, relations = self._relations.export()
         if self.users + 1 < len(kept):
-            intact = kept[arrays["pairs"]].all(axis=1)
-            arrays["pairs"] = np.cumsum(kept, dtype=np.uint32)[arrays["pairs"][intact]]
-            arrays["relations"] = arrays["relations"][intact]
-        arrays["pairs"] -= 1  # from rows to positions among the users
+            intact = kept[pairs].all(axis=1)
+            pairs = np.cumsum(kept, dtype=np.uint32)[pairs[intact]]
+            relations = relations[intact]
+        pairs -= 1  # from rows to positions among the users
         users = ids.to_frame().with_row_index("row").filter(kept)
         users = users.join(self._attributes.latest(), "row", "left", maintain_order="left")
         erasure_facts, erasures = self._erasures.export()
@@ -142,7 +160,7 @@ class Engine:
                 "links": self.links,
                 "erasures": erasure_facts,
             },
-            arrays=arrays,
+            arrays={"pairs": pairs, "relations": relations, **signs.result()},
             frames={"users": users.drop("row"), "erasures": erasures},
         )
 
@@ -152,37 +170,39 @@ class Engine:
         vars(twin).update(vars(self))
         twin.counts = replace(self.counts)
         twin._names, twin._attributes = self._names.copy(), self._attributes.copy()
-        twin._erasures, twin._machine = self._erasures.copy(), self._machine.copy()
+        twin._erasures, twin._signs = self._erasures.copy(), self._signs.copy()
+        twin._relations = self._relations.copy()
         return twin
 
     def __reduce__(self) -> tuple[type[Self], tuple[Settings, State]]:
         return type(self), (self.settings, self.export())
 
-    def _ask(self, queries: Events, *, answers: bool = True) -> NDArray[np.void]:
-        return self._machine.run(queries, np.full(len(queries.kinds), answers))
-
-    def _step(
-        self, events: Events, attributes: pl.DataFrame | None = None
-    ) -> tuple[NDArray[np.void], dict[str, NDArray[Any]]]:
-        """The events' fates, and for each cap, the events that would have passed it."""
-        asked, before = events.kinds <= QUERY, self._machine.users
+    def _step(self, events: Events) -> Outcome:
+        asked, before = events.kinds <= QUERY, self._relations.users
         if barred := self._erasures.bar(events):
             events = events._replace(kinds=events.kinds.copy())
             events.kinds[barred] = QUERY  # which changes nothing
 
-        fates, after = self._machine.run(events, asked), self._machine.users
+        outcome = self._answer(events, asked)
+        lines, after = outcome.lines, self._relations.users
         if created := after.used - before.used:
-            self._names.add(events.ids.at(fates["new"].ravel().nonzero()[0]))
+            at, ends = np.array([lines["new_src"], lines["new_dst"]]).T.nonzero()
+            self._names.add(events.ids.at(at + len(lines) * ends))
         if forgotten := before.live + created - after.live:
-            self._names.retire(
-                fates["src"][(events.kinds == FORGET) & (fates["src"] != NOBODY)].tolist()
-            )
+            rows = lines["src"][events.kinds == FORGET]
+            self._names.retire(rows[rows != NOBODY].tolist())
             self.counts.unswept_users += forgotten
-        refused = {"users": fates["too_many_users"], "links": fates["too_many_links"]}
-        if attributes is not None:
-            cap = self.settings.caps.labels
-            refused["labels"] = self._attributes.apply(events.kinds, fates["src"], attributes, cap)
-        return fates, refused
+        return outcome
+
+    def _answer(self, events: Events, asked: NDArray[np.bool_] | bool) -> Outcome:
+        taken = self._relations.take(events, asked)
+        return Outcome(taken.lines, self._signs.answer(taken, self._relations.users.used))
+
+    def _look_up(self, src: Sequence[str], dst: Sequence[str], field: str) -> NDArray[np.uint32]:
+        taken = (
+            self._relations.take(Events.of_links(links), False) for links in _queries(src, dst)
+        )
+        return np.concatenate([np.zeros(0, np.uint32), *(some.lines[field] for some in taken)])
 
     def _needs_sweep(self) -> bool:
         unswept, full = self.counts.unswept_users, self.links >= self.settings.caps.links
@@ -201,11 +221,14 @@ class Engine:
         described = pl.any_horizontal(pl.col(*ATTRIBUTES).is_not_null())
         self._attributes = Attributes(users.drop("user").with_row_index("row", 1).filter(described))
         self._erasures = Erasures(facts["erasures"], state.frames["erasures"])
-        self._machine = Machine.of(self.settings, self.keeps_links, state)
+        self._relations = Relations.of(state, self.keeps_links, self.settings.caps)
+        self._signs = Signs.of(self.settings, state.arrays)
 
 
-def _queries(src: Sequence[str], dst: Sequence[str]) -> list[Link]:
-    return [(Kind.QUERY, source, target, None) for source, target in zip(src, dst, strict=True)]
+def _queries(src: Sequence[str], dst: Sequence[str]) -> list[list[Link]]:
+    """A trayful at a time."""
+    links: list[Link] = [(Kind.QUERY, *pair, None) for pair in zip(src, dst, strict=True)]
+    return [links[start : start + TRAY] for start in range(0, len(links), TRAY)]
 
 
 def _empty() -> State:

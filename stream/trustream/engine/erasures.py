@@ -45,7 +45,7 @@ class Erasures:
         # In a stream that is in time order these are the forgets alone, so little is hashed.
         suspects, barred = (times <= latest).nonzero()[0], []
         if len(suspects):
-            named = ids.at(2 * suspects), ids.at(2 * suspects + 1), times[suspects].tolist()
+            named = ids.at(suspects), ids.at(suspects + len(kinds)), times[suspects].tolist()
             for at, user, other, time in zip(suspects.tolist(), *named, strict=True):
                 if kinds[at] == FORGET:
                     self._times[self._digest(user)] = max(time, self.forgotten_at(user))

@@ -18,18 +18,17 @@ Link = tuple[Kind, str, str, float | None]
 
 class Events(NamedTuple):
     kinds: NDArray[np.uint8]
-    ids: Ids  # each event's source, and then its target, which may be empty
+    ids: Ids  # all the sources, and then all the targets, which may be empty
     times: NDArray[np.float64]  # NaN where unknown
 
     @classmethod
     def of(cls, batch: pl.DataFrame) -> Self:
-        in_turn = np.arange(2 * len(batch), dtype=np.uint32).reshape(2, -1).T.ravel()
-        ids = pl.concat([batch["src"], batch["dst"]])[in_turn]
+        ids = pl.concat([batch["src"], batch["dst"]])
         return cls(batch["kind"].to_numpy(), encoded(ids), batch["ts"].to_numpy())
 
     @classmethod
     def of_links(cls, links: list[Link]) -> Self:
-        ids = Ids.of([user for link in links for user in link[1:3]])
+        ids = Ids.of([link[1] for link in links] + [link[2] for link in links])
         kinds = np.frombuffer(bytes([link[0] for link in links]), np.uint8)
         return cls(kinds, ids, np.array([link[3] for link in links], float))
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from trustream.codec.batch import Fault, as_batch
 from trustream.engine.engine import Engine
-from trustream.engine.machine import MODELS
+from trustream.engine.signs import MODELS
 from trustream.engine.view import GraphView
 from trustream.evaluate.figures import HELD_OUT, Figure, figure
 from trustream.observe.scores import Counts, Scores, counted

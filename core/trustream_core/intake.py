@@ -1,0 +1,120 @@
+"""A block of events through ids, users and links, in one call.
+
+Each part takes all the events before the next part begins, so that it can fetch their memory
+together.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, UInt32
+
+from trustream_core import directory, hashing, links
+from trustream_core.blocks import BLOCK, aligned
+from trustream_core.compiled import after_touching, each, kernel, read
+from trustream_core.table import Table
+
+TRAY = 1 << 16
+
+Word = UInt32[Array, ""]
+
+
+class Tables(NamedTuple):
+    users: Table
+    links: Table
+
+
+class Tray(NamedTuple):
+    """Up to `TRAY` events. They are laid out once, and then taken a block at a time."""
+
+    events: UInt32[Any, "tray 3"]  # a kind, whether it wants an answer, and epoch seconds or 0
+    page: hashing.Page  # all the sources, and then all the targets
+    cursor: UInt32[Any, " 2"]  # where the next block starts, and how many events there are
+
+    @classmethod
+    def blank(cls) -> Self:
+        return cls(aligned(TRAY, 3), hashing.Page.blank(2 * TRAY), aligned(2))
+
+    def event(self, i: Word) -> Array:
+        return read(self.events, self.cursor[0] + i)
+
+    def place(self, i: Word, is_target: Word | bool) -> Word:
+        return self.cursor[0] + i + is_target * self.cursor[1]
+
+
+class Line(NamedTuple):
+    """What became of an event, and all that the sign model needs of it."""
+
+    src: Word  # a row
+    dst: Word
+    new_src: Word  # whether the event created the user
+    new_dst: Word
+    too_many_users: Word
+    forward: Word  # the relations that stood from src to dst
+    backward: Word
+    too_many_links: Word
+    is_answered: Word
+    kind: Word
+    time: Word
+    src_seed: Word  # only of a new user
+    dst_seed: Word
+
+
+LINE = np.dtype([(name, np.uint32) for name in Line._fields])
+
+
+class Sheet(NamedTuple):
+    lines: UInt32[Any, "block line"]
+    size: UInt32[Any, ""]
+
+    @classmethod
+    def blank(cls) -> Self:
+        return cls(aligned(BLOCK, len(Line._fields)), aligned())
+
+    def line(self, i: Word) -> Line:
+        return Line(*read(self.lines, i))
+
+
+@kernel(static=1)
+def take(
+    keeps_links: bool, tables: Tables, secret: hashing.Secret, tray: Tray
+) -> tuple[Tables, Sheet]:
+    """Both tables must have room for a block. A refused event changes nothing."""
+    count = jnp.minimum(tray.cursor[1] - tray.cursor[0], BLOCK)
+    users, all_found = _resolve(tables.users, secret, tray, count)
+
+    def step(pairs: Table, i: Word) -> tuple[Table, Array]:
+        (kind, asked, time), found = tray.event(i), directory.Found(*read(all_found, i))
+        before = links.Before(*jnp.zeros(3, jnp.uint32))
+        if keeps_links:  # an event that was refused a user has an unknown one, and is ignored
+            pairs, before = links.step(pairs, kind, found.src, found.dst)
+        is_answered = (asked != 0) & (found.refused == 0) & (before.refused == 0)
+        src_seed = hashing.seed(tray.page, tray.place(i, False), found.new_src != 0)
+        dst_seed = hashing.seed(tray.page, tray.place(i, True), found.new_dst != 0)
+        line = *found, *before, is_answered, kind, time, src_seed, dst_seed
+        return pairs, jnp.stack(line, dtype=jnp.uint32)
+
+    def touch(i: Word) -> Word:
+        return links.touch(tables.links, *read(all_found, i)[:2])
+
+    fetched = after_touching(touch, jnp.uint32(0), count) if keeps_links else count
+    pairs, lines = each(step, tables.links, fetched, BLOCK)
+    return Tables(users, pairs), Sheet(lines, count)
+
+
+def _resolve(users: Table, secret: hashing.Secret, tray: Tray, count: Word) -> tuple[Table, Array]:
+    def key(_: None, end: Word) -> tuple[None, Array]:
+        return None, hashing.key(secret, tray.page, tray.place(end // 2, end % 2))
+
+    def touch(i: Word) -> Word:
+        src, dst = read(keys, 2 * i), read(keys, 2 * i + 1)
+        return directory.touch(users, src) | directory.touch(users, dst)
+
+    def step(users: Table, i: Word) -> tuple[Table, Array]:
+        src, dst = read(keys, 2 * i), read(keys, 2 * i + 1)
+        users, found = directory.step(users, tray.event(i)[0], src, dst)
+        return users, jnp.stack(found, dtype=jnp.uint32)
+
+    _, keys = each(key, None, 2 * count, 2 * BLOCK)
+    return each(step, users, after_touching(touch, jnp.uint32(0), count), BLOCK)
