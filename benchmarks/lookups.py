@@ -29,7 +29,7 @@ EVENTS = 1_000_000
 UNMEASURED = 0.25
 """The share of the load in which a new broker's JVM is still compiling, on one of the cores."""
 EVENT_RATE = 10_000
-TICK = 0.01
+TICK = 0.05
 TRUST_RATE = 500
 CONNECTIONS = 50
 """At most, as in a caller's pool. The wait for one counts."""

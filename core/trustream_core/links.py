@@ -51,20 +51,25 @@ class Before(NamedTuple):
 
 
 def build(rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int, cap: int) -> Table:
-    """The table that `export` describes. Its `live` counts the `pairs` with a relation."""
+    """The table that `unpacked` describes. Its `live` counts the `pairs` with a relation."""
     entries = (rows << RELATION_BITS | relations).astype(np.uint32)
     return table.build(MASK, entries, table.Counts(0, len(entries), pairs, cap), BLOCK)
 
 
 def grown(links: Table) -> Table:
-    entries, counts = _standing(links), links.tally()
+    entries, counts = standing(links), links.tally()
     # Without the spare room, steady churn near the limit would rebuild for every batch.
     return table.build(MASK, entries, counts._replace(used=len(entries)), BLOCK + len(entries) // 8)
 
 
-def export(links: Table) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
-    """[pairs, 2] rows, sorted, and the relations from each of the two to the other."""
-    rows = _standing(links)
+def standing(links: Table) -> NDArray[np.uint32]:
+    """A copy of the entries that have a relation."""
+    slots = links.view()
+    return slots.compress(slots.view(np.uint64)[:, 0] & (RELATIONS << 32 | RELATIONS), axis=0)
+
+
+def unpacked(rows: NDArray[np.uint32]) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
+    """Turn entries into [pairs, 2] rows, sorted, and the relations from each of the two."""
     relations, packed = np.empty(rows.shape, np.uint8), rows.view(np.uint64)[:, 0]
     pieces = [slice(start, start + PIECE) for start in range(0, len(rows), PIECE)]
     # Each entry becomes one number, of both rows and then both relations, and is sorted in place.
@@ -111,8 +116,3 @@ def touch(links: Table, src: UInt32[Array, ""], dst: UInt32[Array, ""]) -> UInt3
 
 def _key(src: Array, dst: Array) -> Array:
     return jnp.stack([jnp.minimum(src, dst), jnp.maximum(src, dst)]) << RELATION_BITS
-
-
-def _standing(links: Table) -> NDArray[np.uint32]:
-    slots = links.view()
-    return slots.compress(slots.view(np.uint64)[:, 0] & (RELATIONS << 32 | RELATIONS), axis=0)

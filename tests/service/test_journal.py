@@ -6,7 +6,7 @@ from polars.testing import assert_frame_equal
 
 from trustream.codec.json_events import decode_events
 from trustream.kafka.cluster import MAX_MESSAGE_BYTES
-from trustream.kafka.journal import DECODER, Cursor, Step, pieces
+from trustream.kafka.journal import DECODER, Cursor, Step, events_of, pieces
 
 CURSOR = Cursor("lineage", 3, {"events": "id"}, {"events": [5, 0]})
 
@@ -22,12 +22,12 @@ def test_a_step_gives_back_its_batch_from_records_that_a_broker_takes():
     assert len(values) == 3
     assert max(map(len, values)) < MAX_MESSAGE_BYTES
     step = DECODER.decode(b"".join(values))
-    assert_frame_equal(step.batch(), batch)
+    assert_frame_equal(events_of([step])[0], batch)
     assert (step.cursor, step.forgotten) == (CURSOR, ["7"])
 
 
 def test_a_step_may_be_empty():
-    assert_frame_equal(Step.of(CURSOR, batch_of(), 0).batch(), batch_of())
+    assert_frame_equal(events_of([Step.of(CURSOR, batch_of(), 0)])[0], batch_of())
 
 
 def test_a_step_holds_no_byte_of_a_rejected_record():
@@ -41,3 +41,14 @@ def test_a_step_holds_no_byte_of_a_rejected_record():
     )
     assert len(batch) == 2
     assert secret.encode() not in Step.of(CURSOR, batch, 0).events
+
+
+def test_steps_with_different_columns_make_one_batch():
+    link, user = (
+        {"type": "trust", "src": 1, "dst": 2, "ts": 3},
+        {"type": "user", "user": 1, "labels": ["a"]},
+    )
+    steps = [Step.of(CURSOR, batch_of(*events), 0) for events in ([link], [], [user, user])]
+    batch, lengths = events_of(steps)
+    assert_frame_equal(batch, batch_of(link, user, user))
+    assert lengths == [1, 0, 2]

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from tests.support import batch, engine, link
 from tests.web.client import TOKEN, Client
 from trustream.records import Profile
+from trustream.web.connection import MAX_HEAD_BYTES
 from trustream.web.host import hosting
 from trustream.web.lookups import Lookups
 from trustream.web.metrics import LookupMetrics
@@ -152,17 +153,52 @@ def test_a_bad_request_is_refused_with_the_cause(client, request_line, message):
     assert message in refusal(client.send(*request_line.split()))
 
 
-@pytest.mark.parametrize(
-    "start",
-    ["GET /v1/profile?user=李 HTTP/1.1\r\n\r\n", "GET /" + "a" * 65_536],
-    ids=["raw", "long"],
-)
-def test_what_is_not_http_is_refused_in_json(client, start):
+def exchange(client, *requests):
+    """All that the server sends, until it closes the connection."""
     with socket.create_connection(("127.0.0.1", client.port), timeout=60) as connection:
-        connection.sendall(start.encode())
-        head, body = connection.makefile("rb").read().split(b"\r\n\r\n")
+        connection.sendall("".join(requests).encode())
+        return connection.makefile("rb").read()
+
+
+def padded(start, size=MAX_HEAD_BYTES):
+    return start.ljust(size, "a")
+
+
+NOT_HTTP = {
+    "raw": "GET /v1/profile?user=李 HTTP/1.1\r\n\r\n",
+    "long URL": padded("GET /"),
+    "long header": padded("GET / HTTP/1.1\r\nCookie: "),
+    "tunnel": "CONNECT localhost:1 HTTP/1.1\r\n\r\n",
+}
+
+
+@pytest.mark.parametrize("name", NOT_HTTP)
+def test_what_is_not_http_is_refused_in_json(client, name):
+    head, body = exchange(client, NOT_HTTP[name]).split(b"\r\n\r\n")
     assert head.startswith(b"HTTP/1.1 400")
     assert "Percent-encode" in json.loads(body)["detail"]
+
+
+def test_requests_that_offer_http2_as_javas_do_are_answered_in_turn(client):
+    offer = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAEAAEAA\r\n"
+    post = f"POST /v1/trust HTTP/1.1\r\n{offer}"
+    get = "GET /v1/trust?src=7&dst=bob HTTP/1.1\r\n"
+    replies = exchange(
+        client,
+        f"{post}Content-Length: {len(CLEAN)}\r\n\r\n{CLEAN}",
+        f"{post}Transfer-Encoding: chunked\r\n\r\n{len(CLEAN):x}\r\n{CLEAN}\r\n0\r\n\r\n",
+        f"{get}{offer}\r\n",
+        f"{get}Connection: close\r\n\r\n",
+    )
+    assert replies.count(b"HTTP/1.1 200") == 4
+    assert (replies.count(b'"standing":"distrust"'), replies.count(b'"dst":"bob"')) == (2, 2)
+
+
+def test_a_head_at_the_limit_is_answered(client):
+    start = "GET /v1/trust?src=7&dst=bob HTTP/1.1\r\nConnection: close\r\nCookie: "
+    assert exchange(client, padded(start, MAX_HEAD_BYTES - 4), "\r\n\r\n").startswith(
+        b"HTTP/1.1 200"
+    )
 
 
 @given(st.binary(max_size=4), st.integers(0, len(CLEAN)))
@@ -222,7 +258,7 @@ def test_a_server_refuses_until_it_has_a_model_and_is_ready_only_while_fresh(liv
 
 @pytest.mark.parametrize("sent", [b"", b"GET /v1/tr", b"POST /v1/trust HTTP/1.1\r\n"])
 def test_a_connection_that_finishes_no_request_is_closed(lookups, sent):
-    with patch("trustream.web.host.REQUEST_SECONDS", 0.05), served(lookups) as (client, _):
+    with patch("trustream.web.connection.REQUEST_SECONDS", 0.05), served(lookups) as (client, _):
         connection = socket.create_connection(("127.0.0.1", client.port), timeout=30)
         with connection, suppress(ConnectionResetError):
             connection.sendall(sent)

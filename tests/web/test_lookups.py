@@ -1,6 +1,5 @@
 """Two engines that take turns, and an index that is rebuilt beside them."""
 
-import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,12 +12,12 @@ from hypothesis import strategies as st
 
 from tests.service.rig.waiting import wait_until
 from tests.support import about, batch, contents, engine, events, link
+from trustream.engine.capture import Capture
 from trustream.engine.engine import Engine
 from trustream.records import Profile
 from trustream.web import indexer
 from trustream.web.answers import RefusalError
 from trustream.web.lookups import Lookups
-from trustream.web.pooling import Pool
 
 
 class Follower:
@@ -39,16 +38,16 @@ class Follower:
 
 
 @contextmanager
-def held_up(method):
-    """Calls of an engine's method wait inside this block. Yields an event set by the first."""
-    entered, released, original = threading.Event(), threading.Event(), getattr(Engine, method)
+def held_up(owner, method):
+    """Calls of a method wait inside this block. Yields an event set by the first."""
+    entered, released, original = threading.Event(), threading.Event(), getattr(owner, method)
 
     def waiting(*arguments):
         entered.set()
         released.wait()
         return original(*arguments)
 
-    with patch.object(Engine, method, waiting):
+    with patch.object(owner, method, waiting):
         try:
             yield entered
         finally:
@@ -68,46 +67,31 @@ def test_both_engines_stay_what_one_would_be(showings):
         for step in steps:
             single.apply(batch(step))
         assert contents(follower.engine.export()) == contents(single.export())
-        answers = follower.lookups.trust([("ann", "bob"), ("7", "ann")])
+        answers = follower.lookups.trust_many([("ann", "bob"), ("7", "ann")])
         assert answers.results == single.ask(["ann", "7"], ["bob", "ann"])
         assert answers.next_seq == single.counts.predictions
 
 
-@pytest.mark.parametrize("method", ["apply", "copy"])
+@pytest.mark.parametrize("method", ["start", "copy"])
 def test_a_look_up_waits_neither_for_a_batch_nor_for_a_new_model(method):
     follower, step = Follower(), batch([link("trust", "ann", "bob")])
     follower.engine.apply(step)
-    applied = [step] if method == "apply" else None
+    applied = [step] if method == "start" else None
     with (
         patch.object(indexer.Indexer, "follow"),
         ThreadPoolExecutor(2) as threads,
-        held_up(method) as entered,
+        held_up(Engine, method) as entered,
     ):
         threads.submit(follower.lookups.show, follower.engine, applied, 0)
         assert entered.wait(60)
-        assert threads.submit(follower.lookups.trust, [("ann", "bob")]).result(60).results
-    assert follower.lookups.trust([("ann", "bob")]).results[0].standing == "trust"
-
-
-def test_pairs_that_arrive_together_share_a_call_and_each_gets_its_own_answer():
-    lookups, users = Follower().lookups, list(map(str, range(1200)))
-
-    async def ask_at_once(pool):
-        return [
-            *await asyncio.gather(*(pool.trust("me", u) for u in users)),
-            await pool.trust("me", "last"),
-        ]
-
-    with patch.object(lookups, "trust", wraps=lookups.trust) as trust:
-        answers = asyncio.run(ask_at_once(Pool(lookups)))
-    assert [answer.dst for answer in answers] == [*users, "last"]
-    assert [len(call.args[0]) for call in trust.mock_calls] == [1000, 200, 1]
+        assert threads.submit(follower.lookups.trust, "ann", "bob").result(60).dst == "bob"
+    assert follower.lookups.trust("ann", "bob").standing == "trust"
 
 
 def test_a_rebuild_holds_up_nothing_and_misses_nothing(monkeypatch):
     monkeypatch.setattr(indexer, "REST", 0)
     follower = Follower()
-    with held_up("view") as entered:
+    with held_up(Capture, "view") as entered:
         follower.take([link("trust", "ann", "bob"), link("trust", "ann", "gone")])
         assert entered.wait(60)
         monkeypatch.setattr(indexer, "REST", 1e12)

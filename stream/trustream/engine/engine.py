@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from trustream.codec.batch import ATTRIBUTES, Fault
 from trustream.engine.attributes import Attributes
+from trustream.engine.capture import Capture
 from trustream.engine.erasures import Erasures
 from trustream.engine.events import FORGET, QUERY, Events, Link
 from trustream.engine.names import Names
@@ -135,37 +136,27 @@ class Engine:
         return self._erasures.forgotten_at(user)
 
     def view(self) -> GraphView:
-        return GraphView.of(self.export())
+        return self.capture(signs=False).view()
 
     def export(self) -> State:
-        """Everything that was learned, and nothing of forgotten users but a keyed hash."""
-        ids = self._names.column()
-        kept = ids.is_not_null().to_numpy()
+        """Everything that was learned."""
+        return self.capture().state()
+
+    def capture(self, *, signs: bool = True) -> Capture:
+        """The part of an export that the engine must wait for. A view needs no `signs`."""
+        facts = {
+            "settings": self.settings.of_models(),
+            "layout": _layout(self.settings),
+            "counts": asdict(self.counts),
+            "links": self.links,
+        }
         with ThreadPoolExecutor(1) as beside:
-            signs = beside.submit(self._signs.export, np.append(True, kept[1:]))  # with the prior
-            pairs, relations = self._relations.export()
-        if self.users + 1 < len(kept):
-            intact = kept[pairs].all(axis=1)
-            pairs = np.cumsum(kept, dtype=np.uint32)[pairs[intact]]
-            relations = relations[intact]
-        pairs -= 1  # from rows to positions among the users
-        users = ids.to_frame().with_row_index("row").filter(kept)
-        users = users.join(self._attributes.latest(), "row", "left", maintain_order="left")
-        erasure_facts, erasures = self._erasures.export()
-        return State(
-            facts={
-                "settings": self.settings.of_models(),
-                "layout": _layout(self.settings),
-                "counts": asdict(self.counts),
-                "links": self.links,
-                "erasures": erasure_facts,
-            },
-            arrays={"pairs": pairs, "relations": relations, **signs.result()},
-            frames={"users": users.drop("row"), "erasures": erasures},
-        )
+            entries = beside.submit(self._relations.entries)
+            arrays = self._signs.export() if signs else {}
+        parts = self._names.copy(), self._attributes.copy(), self._erasures.copy()
+        return Capture(facts, *parts, entries.result(), arrays)
 
     def copy(self) -> Self:
-        """An independent engine. Much quicker than `export`, which can then run elsewhere."""
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         twin.counts = replace(self.counts)
@@ -190,7 +181,7 @@ class Engine:
             self._names.add(events.ids.at(at + len(lines) * ends))
         if forgotten := before.live + created - after.live:
             rows = lines["src"][events.kinds == FORGET]
-            self._names.retire(rows[rows != NOBODY].tolist())
+            self._names.retired += rows[rows != NOBODY].tolist()
             self.counts.unswept_users += forgotten
         return outcome
 

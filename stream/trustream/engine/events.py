@@ -12,6 +12,12 @@ from trustream_core.kinds import Kind
 # NumPy compares a column with one of its own numbers much sooner than with a member of an enum.
 QUERY, USER, FORGET = (np.uint8(kind) for kind in (Kind.QUERY, Kind.USER, Kind.FORGET))
 
+ENCODING = (
+    pl.first().str.join("").cast(pl.Binary).alias("text"),
+    pl.first().str.len_bytes().fill_null(0).cum_sum().implode().alias("ends"),
+)
+UNPLANNED = pl.QueryOptFlags.none()
+
 Link = tuple[Kind, str, str, float | None]
 """A kind, a source, a target and a time."""
 
@@ -23,7 +29,7 @@ class Events(NamedTuple):
 
     @classmethod
     def of(cls, batch: pl.DataFrame) -> Self:
-        ids = pl.concat([batch["src"], batch["dst"]])
+        ids = batch["src"].clone().append(batch["dst"])
         return cls(batch["kind"].to_numpy(), encoded(ids), batch["ts"].to_numpy())
 
     @classmethod
@@ -34,6 +40,6 @@ class Events(NamedTuple):
 
 
 def encoded(ids: pl.Series) -> Ids:
-    bounds = np.zeros(len(ids) + 1, np.int64)
-    np.cumsum(ids.str.len_bytes().fill_null(0).to_numpy(), out=bounds[1:])
-    return Ids(ids.str.join("").cast(pl.Binary).item(), bounds)
+    query = ids.to_frame().lazy().select_seq(ENCODING)
+    text, ends = query.collect(optimizations=UNPLANNED, engine="in-memory").get_columns()
+    return Ids(text.item(), np.append(0, ends[0].to_numpy()))

@@ -13,7 +13,8 @@ class Names:
         """`ids` have the rows from 1 upwards."""
         self._chunks = [pl.Series([None], dtype=pl.String), ids]
         self._newest: list[str] = []
-        self._retired: list[int] = []
+        self.retired: list[int] = []
+        """The rows of forgotten users."""
 
     def add(self, ids: list[str]) -> None:
         self._newest += ids
@@ -21,16 +22,13 @@ class Names:
             self._chunks.append(pl.Series(self._newest))
             self._newest = []
 
-    def retire(self, rows: list[int]) -> None:
-        self._retired += rows
-
     def column(self) -> pl.Series:
         """Null for row 0 and for forgotten users."""
         ids = pl.concat([*self._chunks, pl.Series(self._newest, dtype=pl.String)], rechunk=True)
-        return ids.scatter(self._retired, None).alias("user")
+        return ids.scatter(self.retired, None).alias("user")
 
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin._chunks, twin._newest = self._chunks.copy(), self._newest.copy()
-        twin._retired = self._retired.copy()
+        twin.retired = self.retired.copy()
         return twin

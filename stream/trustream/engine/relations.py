@@ -52,8 +52,8 @@ class Relations:
             self._make_room()
         return Taken(joined([sheet.lines for sheet in sheets], count, LINE), sheets)
 
-    def export(self) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
-        return links.export(self._tables.links)
+    def entries(self) -> NDArray[np.uint32]:
+        return links.standing(self._tables.links)
 
     def copy(self) -> Self:
         tables = Tables(*(table.copy() for table in self._tables))

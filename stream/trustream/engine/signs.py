@@ -54,12 +54,12 @@ class Signs:
         answers = self._run(taken, rows)
         return lambda: answers
 
-    def export(self, kept: NDArray[np.bool_]) -> dict[str, NDArray[Any]]:
-        """The shared state, and the records of the rows that are `kept`."""
+    def export(self) -> dict[str, NDArray[Any]]:
+        """The shared state, and the records of every row."""
         self._wait()
         _, layout = loop.prior(self._learner)
         shared = packing.unbundle(layout, jax.tree.map(np.array, self._state.shared))
-        return {"records": self._records().compress(kept.repeat(2), axis=0), **_by_name(shared)}
+        return {"records": self._records().copy(), **_by_name(shared)}
 
     def copy(self) -> Self:
         self._wait()

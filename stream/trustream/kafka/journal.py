@@ -5,10 +5,11 @@ every read. So a model is always a snapshot, plus this topic from the snapshot's
 """
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from trustream.codec.batch import as_batch
@@ -76,9 +77,13 @@ class Step(msgspec.Struct, tag=True):
         forgotten = batch["src"].filter(pl.Series(forgets)).to_list() if forgets.any() else []
         return cls(cursor, checksum, forgotten, buffer.getvalue())
 
-    def batch(self) -> pl.DataFrame:
-        events = pl.read_ipc_stream(self.events)
-        return as_batch(events.with_columns(place=pl.int_range(pl.len(), dtype=pl.UInt64)))
+
+def events_of(steps: Iterable[Step]) -> tuple[pl.DataFrame, list[int]]:
+    """The events of these steps as one batch, and how many each step has."""
+    parts = [pl.read_ipc_stream(step.events) for step in steps]
+    events = pl.concat(parts, how="diagonal", rechunk=True)
+    places = pl.Series("place", np.arange(len(events), dtype=np.uint64))
+    return as_batch(events.hstack([places])), list(map(len, parts))
 
 
 Entry = Claim | Epoch | Step

@@ -4,8 +4,8 @@ import logging
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 
+from trustream.engine.capture import Capture
 from trustream.kafka.admin import Admin
 from trustream.kafka.errors import BrokerError
 from trustream.observe.metrics import LearnerMetrics
@@ -51,19 +51,19 @@ class Archive:
 
     def start(self, model: Committed) -> None:
         self._owed -= 1
-        self._job = self._thread.submit(self._keep, [replace(model, engine=model.engine.copy())])
+        self._job = self._thread.submit(
+            self._keep, model.offset, model.stamp, model.engine.capture()
+        )
 
     def finish(self, model: Committed) -> None:
         """Write a last snapshot, so that the next start has nothing to replay."""
         self._thread.shutdown()
         if model.offset not in self._shelf.numbers():
-            self._keep([model])
+            self._keep(model.offset, model.stamp, model.engine.capture())
 
-    def _keep(self, handed: list[Committed]) -> None:
-        """Empties `handed`, so that the copy of the engine is freed once it is exported."""
-        number, stamp = handed[0].offset, handed[0].stamp
+    def _keep(self, number: int, stamp: Stamp, capture: Capture) -> None:
         try:
-            self._shelf.save(number, stamp.on(handed.pop().engine.export()))
+            self._shelf.save(number, stamp.on(capture.state()))
             self._shelf.verify(number)
             self._metrics.snapshot_time.set_to_current_time()
             self._prune(stamp.cursor.lineage, number)

@@ -12,9 +12,12 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.core import Metric
 
 from trustream.service.pulse import Pulse
+from trustream.service.timer import Every
 
 RESTART_SECONDS = 5
 RELAY_SECONDS = 0.25
+METRICS_SECONDS = 1
+"""Collecting them holds up look-ups."""
 SILENT_SECONDS = 5
 STOP_SECONDS = 15
 
@@ -83,9 +86,11 @@ def relay(parent: Connection, registry: CollectorRegistry, pulse: Pulse) -> None
     """In the child: keep telling the parent how it is, and stop if the parent was killed."""
 
     def tell() -> None:
+        metrics, told = Every(METRICS_SECONDS), None
         with suppress(OSError):
             while True:
-                parent.send((list(registry.collect()), pulse.why_unready()))
+                if (trouble := pulse.why_unready()) != told or metrics.is_due():
+                    parent.send((list(registry.collect()), told := trouble))
                 time.sleep(RELAY_SECONDS)
         pulse.stopping = True
 

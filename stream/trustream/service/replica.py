@@ -18,7 +18,7 @@ from trustream.engine.engine import SEMANTICS, Applied, Engine
 from trustream.errors import TrustreamError
 from trustream.kafka.admin import Admin
 from trustream.kafka.errors import OffsetGoneError
-from trustream.kafka.journal import Claim, Cursor, Entry, Epoch, JournalReader, Step
+from trustream.kafka.journal import Claim, Cursor, Entry, Epoch, JournalReader, Step, events_of
 from trustream.observe.metrics import ReplicaMetrics
 from trustream.service.history import RESTORE, Stamp, adopted, check_journal, newest_snapshot
 from trustream.service.pulse import CHECK_SECONDS, Pulse
@@ -154,13 +154,12 @@ class Replica:
                 f" and this release has version {SEMANTICS}. Stop every learner of the earlier"
                 " release with SIGTERM, the leader last, so that a snapshot covers them."
             )
-        batches = [step.batch() for step in steps]
-        batch = pl.concat(batches).drop("place").with_row_index("place")
+        batch, lengths = events_of(steps)
         applied = model.engine.apply(batch)
         self._on_forget([user for step in steps for user in step.forgotten])
         if self.applied is not None:
             self.applied.append(batch)
-        is_same = _checksums(batch, applied, map(len, batches)) == [s.checksum for s in steps]
+        is_same = _checksums(batch, applied, lengths) == [s.checksum for s in steps]
         if not is_same and self._diverged_at is None:
             logger.warning("Scores differ from the leader's, as they may on another kind of CPU.")
             self._metrics.divergences.inc()

@@ -116,7 +116,9 @@ class Term:
 
 
 def _check_finite(predictions: pl.DataFrame) -> None:
-    if not all(predictions[name].is_finite().all() for name in ("p_trust", "threshold")):
+    if not all(
+        np.isfinite(predictions[name].to_numpy()).all() for name in ("p_trust", "threshold")
+    ):
         raise TrustreamError(
             "the model gave a score that is not a number, so its batch was not committed."
             " Restart to go on from the last commit. If it happens again, lower signs.rate."

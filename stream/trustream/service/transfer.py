@@ -13,7 +13,7 @@ from trustream.errors import TrustreamError
 from trustream.kafka.access import access_of, require
 from trustream.kafka.admin import Admin
 from trustream.kafka.cluster import Cluster
-from trustream.kafka.journal import Claim, Entry, JournalReader, Step
+from trustream.kafka.journal import Claim, Entry, JournalReader, Step, events_of
 from trustream.kafka.sending import Records, deliver
 from trustream.kafka.topics import ensure_topics
 from trustream.service.pulse import Pulse
@@ -62,7 +62,7 @@ def _applied(admin: Admin, follow: bool) -> Iterator[pl.DataFrame]:
                 " service.keep_journal says how long they stay."
             )
         if isinstance(entry, Step):
-            yield entry.batch()
+            yield events_of([entry])[0]
 
 
 def _entries(admin: Admin, follow: bool) -> Iterator[Entry]:

@@ -94,7 +94,8 @@ class Shelf:
         manifest = self._manifest(number)
         state = State(manifest["facts"], {}, {})
         for file, checksum in manifest["files"].items():
-            data = self._checked(self._path(number, file), checksum)
+            data = self._read(path := self._path(number, file))
+            _compare(path, _checksum(data), checksum)
             name, kind = file.rsplit(".", 1)
             if kind == "parquet":
                 state.frames[name] = pl.read_parquet(data)
@@ -115,7 +116,8 @@ class Shelf:
     def verify(self, number: int) -> None:
         """Read a state back, and raise if it is not what was written."""
         for file, checksum in self._manifest(number)["files"].items():
-            self._checked(self._path(number, file), checksum)
+            with self._reading(path := self._path(number, file)), self._files.open(path) as stream:
+                _compare(path, hashlib.file_digest(stream, "sha256").hexdigest(), checksum)
 
     def newest(self) -> State | None:
         found = self.newest_numbered()
@@ -190,16 +192,17 @@ class Shelf:
     def _path(self, number: int, *file: str) -> str:
         return "/".join([self._root, f"{self._name}-{number:012}", *file])
 
-    def _checked(self, path: str, checksum: str) -> bytes:
-        data = self._read(path)
-        if _checksum(data) != checksum:
-            raise DamagedStateError(f"{path} does not match its checksum")
-        return data
-
     def _read(self, path: str) -> bytes:
-        with self._failures("read"), suppress(FileNotFoundError):
+        with self._reading(path):
             return self._files.cat_file(path)
-        raise DamagedStateError(f"{path} is missing")
+
+    @contextmanager
+    def _reading(self, path: str) -> Iterator[None]:
+        with self._failures("read"):
+            try:
+                yield
+            except FileNotFoundError:
+                raise DamagedStateError(f"{path} is missing") from None
 
     def _exists(self, path: str) -> bool:
         """The file system's own `exists` takes any failure for a no."""
@@ -241,6 +244,11 @@ def _checksum(*pieces: bytes | memoryview) -> str:
     for piece in pieces:
         digest.update(piece)
     return digest.hexdigest()
+
+
+def _compare(path: str, found: str, written: str) -> None:
+    if found != written:
+        raise DamagedStateError(f"{path} does not match its checksum")
 
 
 def _as_parquet(frame: pl.DataFrame) -> list[memoryview]:

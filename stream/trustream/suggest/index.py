@@ -17,6 +17,9 @@ POPULAR = 1000
 NEWNESS = 0.03
 """A user counts e times less towards activity once this share of all users is newer."""
 LEAST_ACTIVITY = 0.05
+NOBODY = 2**31
+"""The position of a user who is not in the index."""
+MAX_PIECES = 64
 HASH_SEED = secrets.randbits(64)
 
 
@@ -24,7 +27,7 @@ class Index:
     """A view of the graph, and the ties made since. Users are their positions in it.
 
     Nothing is ever taken out, so what it holds may no longer stand. One thread may `note` while
-    others read.
+    another reads.
     """
 
     def __init__(self, view: GraphView) -> None:
@@ -45,32 +48,38 @@ class Index:
         self._size = len(view.pairs)
         self.changes = 0
         """Events since the view was taken."""
+        self._new_ties = pl.DataFrame(schema={"src": pl.String, "dst": pl.String})
         self._new_ids: list[str] = []
         self._new_positions: dict[str, int] = {}
-        # As bytes, because the garbage collector would stop every thread to walk through lists.
-        self._new_ties: dict[int, bytes] = {}
 
     def is_outgrown(self, more: int = 0) -> bool:
         """Whether it is time for a new index, or would be after `more` events."""
         return 8 * (self.changes + more) > self._size
 
     def note(self, batch: pl.DataFrame) -> None:
-        """Take in events that the engine has applied."""
+        """Take in events that the engine has applied. The work is left to whoever asks."""
         kinds = batch["kind"].to_numpy()
         self.changes += int(np.count_nonzero(kinds != Kind.QUERY))
         made = np.flatnonzero((kinds == Kind.TRUST) | (kinds == Kind.FOLLOW))
-        sources, targets = (self._admit(batch[end].gather(made)) for end in ("src", "dst"))
-        ties = self._new_ties
-        for source, target in zip(sources.tolist(), targets.view("V4").tolist(), strict=True):
-            ties[source] = (ties.get(source, b"") + target)[-4 * MAX_TIES :]
+        ties = self._new_ties.vstack(batch["src", "dst"][made])
+        self._new_ties = ties.rechunk() if ties.n_chunks() > MAX_PIECES else ties
 
-    def targets(self, sources: Positions, most: int) -> list[Positions]:
+    def targets(self, sources: list[str], most: int) -> list[Positions]:
         """Whom each source trusts or follows: the latest ties, then those to the newest users."""
-        found = self.ties.targets(sources, most)
-        for at, source in enumerate(sources.tolist()):
-            if new := self._new_ties.get(source):
-                latest_first = np.append(found[at], np.frombuffer(new, np.uint32))[::-1]
-                found[at] = latest_first[np.sort(np.unique(latest_first, True)[1])[:most]]
+        found = self.ties.targets(self.positions(sources), most)
+        if self._new_ties.is_empty():
+            return found
+        theirs = self._new_ties.lazy().filter(pl.col("src").is_in(sources))
+        latest = pl.col("dst").reverse().unique(maintain_order=True).head(most)
+        new = theirs.group_by("src").agg(latest).sort("src").collect()
+        targets = self._admit([target for some in new["dst"].to_list() for target in some])
+        ends, places = (
+            new["dst"].list.len().cum_sum(),
+            {user: at for at, user in enumerate(sources)},
+        )
+        for source, some in zip(new["src"], np.split(targets, ends), strict=False):
+            both = np.append(some, found[places[source]][::-1])
+            found[places[source]] = both[np.sort(np.unique(both, True)[1])[:most]]
         return found
 
     def activity(self, users: Positions) -> NDArray[np.float64]:
@@ -79,9 +88,14 @@ class Index:
         found[known] = self._activity[users[known]]
         return found
 
-    def position(self, user: str) -> int | None:
-        positions, known = self._in_view(pl.Series([user]))
-        return int(positions[0]) if known[0] else self._new_positions.get(user)
+    def positions(self, users: list[str]) -> Positions:
+        """Two ids with one hash could only hide a candidate, since the engine checks each."""
+        hashes = pl.Series(users, dtype=pl.String).hash(HASH_SEED).to_numpy()
+        at = self._hashes.searchsorted(hashes)
+        known = at < self._hashes.searchsorted(hashes, "right")
+        positions = np.array([self._new_positions.get(user, NOBODY) for user in users], np.uint32)
+        positions[known] = self._by_hash[at[known]]
+        return positions
 
     def ids(self, users: Positions) -> list[str]:
         first_new = len(self._ids)
@@ -91,25 +105,15 @@ class Index:
             for user in users.tolist()
         ]
 
-    def _admit(self, ids: pl.Series) -> Positions:
+    def _admit(self, users: list[str]) -> Positions:
         """The positions of these users, who get one if they have none."""
-        positions, known = self._in_view(ids)
-        unknown = np.flatnonzero(~known)
-        for at, user in zip(unknown.tolist(), ids.gather(unknown).to_list(), strict=True):
-            if user not in self._new_positions:
-                self._new_ids.append(user)
-                self._new_positions[user] = len(self._ids) + len(self._new_ids) - 1
-            positions[at] = self._new_positions[user]
+        positions = self.positions(users)
+        for at in np.flatnonzero(positions == NOBODY).tolist():
+            if users[at] not in self._new_positions:
+                self._new_positions[users[at]] = len(self._ids) + len(self._new_ids)
+                self._new_ids.append(users[at])
+            positions[at] = self._new_positions[users[at]]
         return positions
-
-    def _in_view(self, ids: pl.Series) -> tuple[Positions, NDArray[np.bool_]]:
-        """Two ids with one hash could only hide a candidate, since the engine checks each."""
-        hashes = ids.hash(HASH_SEED).to_numpy()
-        at = self._hashes.searchsorted(hashes)
-        known = at < self._hashes.searchsorted(hashes, "right")
-        positions = np.zeros(len(ids), np.uint32)
-        positions[known] = self._by_hash[at[known]]
-        return positions, known
 
 
 def _activity(users: int, src: Positions, dst: Positions) -> tuple[NDArray[np.float64], Positions]:

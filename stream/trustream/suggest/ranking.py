@@ -26,8 +26,6 @@ SHORTLIST = 200
 """How many candidates the sign model is asked about."""
 RECIPROCITY = 20
 SUREST = 1 - 1e-6
-NOBODY = 2**31
-"""The position of a user who is not in the index."""
 
 
 class Suggestion(msgspec.Struct, frozen=True):
@@ -64,18 +62,16 @@ def suggest(index: Index, facts: Facts, user: str, limit: int = DEFAULT_LIMIT) -
 class _Search:
     def __init__(self, index: Index, facts: Facts, user: str) -> None:
         self._index, self._facts, self._user = index, facts, user
-        position = index.position(user)
-        self._position = NOBODY if position is None else position
 
     def two_steps_away(self) -> Iterator[Suggestion]:
         index = self._index
-        (near,) = index.targets(np.array([self._position], np.uint32), MAX_TIES)
+        (near,) = index.targets([self._user], MAX_TIES)
         names = np.array(index.ids(near), object)
         stands = _is_tie(self._facts.between([self._user] * len(near), names.tolist()))
         near, names = near[stands], names[stands]
         if not len(near):
             return
-        onwards = index.targets(near, MAX_PATHS // len(near))
+        onwards = index.targets(names.tolist(), MAX_PATHS // len(near))
         counts = list(map(len, onwards))
         ends, by_way_of = np.concatenate(onwards), np.arange(len(near)).repeat(counts)
         weights = (1 + np.maximum(index.ties.count(near), counts)) ** -0.5
@@ -96,7 +92,7 @@ class _Search:
         self, candidates: Positions, closeness: NDArray[Any]
     ) -> Iterator[tuple[int, Trust]]:
         """The most promising candidates to whom the user has no link, best first."""
-        index, facts, me = self._index, self._facts, self._position
+        index, facts, me = self._index, self._facts, self._index.positions([self._user]).item()
         promise = closeness * index.activity(candidates)
         guess = promise * np.where(index.ties.holds(candidates, me), RECIPROCITY, 1)
         # Those whom the index takes to be linked go last, and not out: the link may be gone.

@@ -28,7 +28,6 @@ from trustream.web.answers import (
 )
 from trustream.web.bodies import MAX_BODY_BYTES, PairsRequest, checked_pairs
 from trustream.web.lookups import Lookups
-from trustream.web.pooling import Pool
 from trustream_core.ids import MAX_ID_BYTES
 
 MAX_WAITING = 64
@@ -50,18 +49,17 @@ logger = logging.getLogger(__name__)
 
 
 def application(lookups: Lookups, needs_token: bool) -> Litestar:
-    pool = Pool(lookups)
     suggester, waiting = ThreadPoolExecutor(1, "suggest"), asyncio.Semaphore(MAX_WAITING)
 
     @get("/v1/trust", **_described("trust"))
     async def trust(src: Id, dst: Id) -> TrustAnswer:
         """Will src trust dst? An unknown user gets the prior, with src_seen or dst_seen 0."""
-        return await pool.trust(*pair_ids(src, dst))
+        return lookups.trust(*pair_ids(src, dst))
 
     @post("/v1/trust", status_code=200, request_class=PairsRequest, **_described("trust_many", 413))
     async def trust_many(data: JSONBody[Pairs]) -> TrustAnswers:
         """The same for many pairs, in their order, and all from one state."""
-        return lookups.trust(checked_pairs(data))
+        return lookups.trust_many(checked_pairs(data))
 
     @get("/v1/profile", **_described("profile", 404))
     async def profile(user: Id) -> ProfileAnswer:

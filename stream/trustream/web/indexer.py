@@ -5,12 +5,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import polars as pl
 
+from trustream.engine.capture import Capture
 from trustream.engine.engine import Engine
 from trustream.suggest import Index
 
 REBUILD_SECONDS = 60
 """An index that has changes, but has not been outgrown, is replaced at this age."""
-REST = 20
+REST = 50
 """Between two builds lies this many times the length of one."""
 
 
@@ -22,7 +23,7 @@ class Indexer:
         self._building: Future[Index] | None = None
         self._missed: list[pl.DataFrame] = []
         self._has_gap = False
-        self.index = self._build([engine])
+        self.index = self._build(engine.capture(signs=False))
 
     def follow(self, engine: Engine, applied: list[pl.DataFrame] | None) -> None:
         """`engine` has `applied` these since the last call, or with None, an unknown amount."""
@@ -34,7 +35,7 @@ class Indexer:
                 self._missed.append(batch)
         if not self._building:
             if self._is_due():
-                self._building = self._thread.submit(self._build, [engine.copy()])
+                self._building = self._thread.submit(self._build, engine.capture(signs=False))
                 self._has_gap = False
         elif self._building.done():
             index = self._building.result()
@@ -47,9 +48,8 @@ class Indexer:
         is_stale = index.is_outgrown() or (index.changes > 0 and age > REBUILD_SECONDS)
         return self._has_gap or (is_stale and age > REST * self._cost)
 
-    def _build(self, handed: list[Engine]) -> Index:
-        """Empties `handed`, so that a copy of the engine is freed once it has been viewed."""
+    def _build(self, capture: Capture) -> Index:
         started = time.thread_time()
-        index = Index(handed.pop().view())
+        index = Index(capture.view())
         self._built, self._cost = time.monotonic(), time.thread_time() - started
         return index

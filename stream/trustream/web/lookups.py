@@ -6,11 +6,17 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import polars as pl
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 
 from trustream.engine.engine import Engine
 from trustream.suggest import suggest
-from trustream.web.answers import ProfileAnswer, RefusalError, Suggestions, TrustAnswers
+from trustream.web.answers import (
+    ProfileAnswer,
+    RefusalError,
+    Suggestions,
+    TrustAnswer,
+    TrustAnswers,
+)
 from trustream.web.indexer import Indexer
 from trustream.web.mirror import Mirror
 from trustream.web.profiles import Profiles
@@ -60,7 +66,11 @@ class Lookups:
         age = self.age()
         return f"look-ups are {age:.0f} s behind the journal" if age > self._max_age else None
 
-    def trust(self, pairs: list[tuple[str, str]]) -> TrustAnswers:
+    def trust(self, src: str, dst: str) -> TrustAnswer:
+        shown = self._now()
+        return TrustAnswer(*astuple(shown.mirror.ask([src], [dst])[0]), **shown.freshness)
+
+    def trust_many(self, pairs: list[tuple[str, str]]) -> TrustAnswers:
         shown = self._now()
         answers = shown.mirror.ask([src for src, _ in pairs], [dst for _, dst in pairs])
         return TrustAnswers(answers, **shown.freshness)

@@ -25,7 +25,7 @@ class Mirror:
         """Show the twin that has `applied` more. Returns the other, brought up to the same bits."""
         behind = self._engine
         self._show(ahead)
-        behind.apply(pl.concat(applied))
+        behind.start(pl.concat(applied))
         return behind
 
     def replace(self, engine: Engine) -> None:
