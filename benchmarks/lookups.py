@@ -30,13 +30,14 @@ UNMEASURED = 0.25
 """The share of the load in which a new broker's JVM is still compiling, on one of the cores."""
 EVENT_RATE = 10_000
 TICK = 0.05
+"""Events leave together. The producer makes a request for each partition, on the shared cores."""
 TRUST_RATE = 500
 CONNECTIONS = 50
 """At most, as in a caller's pool. The wait for one counts."""
 SCENES = {
+    "1,000 events a second": (1000, 0),
     "10,000 events a second": (EVENT_RATE, 0),
-    "10 events a second": (10, 0),
-    "10 events and 20 suggestions a second": (10, 20),
+    "1,000 events and 20 suggestions a second": (1000, 20),
 }
 
 

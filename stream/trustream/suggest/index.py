@@ -45,16 +45,16 @@ class Index:
         self.ties = Pairs(src, dst)
         self._activity, self.popular = _activity(len(self._ids), src, dst)
 
-        self._size = len(view.pairs)
+        self.size = len(view.pairs)
         self.changes = 0
         """Events since the view was taken."""
         self._new_ties = pl.DataFrame(schema={"src": pl.String, "dst": pl.String})
         self._new_ids: list[str] = []
         self._new_positions: dict[str, int] = {}
 
-    def is_outgrown(self, more: int = 0) -> bool:
-        """Whether it is time for a new index, or would be after `more` events."""
-        return 8 * (self.changes + more) > self._size
+    def is_outgrown(self, more: int) -> bool:
+        """Whether `more` events would make its picture of who is active too old."""
+        return 8 * (self.changes + more) > self.size
 
     def note(self, batch: pl.DataFrame) -> None:
         """Take in events that the engine has applied. The work is left to whoever asks."""
@@ -74,7 +74,7 @@ class Index:
         new = theirs.group_by("src").agg(latest).sort("src").collect()
         targets = self._admit([target for some in new["dst"].to_list() for target in some])
         ends, places = (
-            new["dst"].list.len().cum_sum(),
+            new["dst"].list.len().cum_sum().to_list(),
             {user: at for at, user in enumerate(sources)},
         )
         for source, some in zip(new["src"], np.split(targets, ends), strict=False):

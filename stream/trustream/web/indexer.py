@@ -10,7 +10,7 @@ from trustream.engine.engine import Engine
 from trustream.suggest import Index
 
 REBUILD_SECONDS = 60
-"""An index that has changes, but has not been outgrown, is replaced at this age."""
+"""An index that has changes is replaced at this age, or sooner if they outnumber its links."""
 REST = 50
 """Between two builds lies this many times the length of one."""
 
@@ -45,7 +45,7 @@ class Indexer:
 
     def _is_due(self) -> bool:
         age, index = time.monotonic() - self._built, self.index
-        is_stale = index.is_outgrown() or (index.changes > 0 and age > REBUILD_SECONDS)
+        is_stale = index.changes > index.size or (index.changes > 0 and age > REBUILD_SECONDS)
         return self._has_gap or (is_stale and age > REST * self._cost)
 
     def _build(self, capture: Capture) -> Index:
