@@ -51,25 +51,20 @@ class Before(NamedTuple):
 
 
 def build(rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int, cap: int) -> Table:
-    """The table that `unpacked` describes. Its `live` counts the `pairs` with a relation."""
+    """The table that `export` describes. Its `live` counts the `pairs` with a relation."""
     entries = (rows << RELATION_BITS | relations).astype(np.uint32)
     return table.build(MASK, entries, table.Counts(0, len(entries), pairs, cap), BLOCK)
 
 
 def grown(links: Table) -> Table:
-    entries, counts = standing(links), links.tally()
+    entries, counts = _standing(links.view()), links.tally()
     # Without the spare room, steady churn near the limit would rebuild for every batch.
     return table.build(MASK, entries, counts._replace(used=len(entries)), BLOCK + len(entries) // 8)
 
 
-def standing(links: Table) -> NDArray[np.uint32]:
-    """A copy of the entries that have a relation."""
-    slots = links.view()
-    return slots.compress(slots.view(np.uint64)[:, 0] & (RELATIONS << 32 | RELATIONS), axis=0)
-
-
-def unpacked(rows: NDArray[np.uint32]) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
-    """Turn entries into [pairs, 2] rows, sorted, and the relations from each of the two."""
+def export(slots: NDArray[np.uint32]) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
+    """[pairs, 2] rows, sorted, and the relations from each of the two to the other."""
+    rows = _standing(slots)
     relations, packed = np.empty(rows.shape, np.uint8), rows.view(np.uint64)[:, 0]
     pieces = [slice(start, start + PIECE) for start in range(0, len(rows), PIECE)]
     # Each entry becomes one number, of both rows and then both relations, and is sorted in place.
@@ -116,3 +111,14 @@ def touch(links: Table, src: UInt32[Array, ""], dst: UInt32[Array, ""]) -> UInt3
 
 def _key(src: Array, dst: Array) -> Array:
     return jnp.stack([jnp.minimum(src, dst), jnp.maximum(src, dst)]) << RELATION_BITS
+
+
+def _standing(slots: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """The entries that have a relation."""
+    words, mask = slots.view(np.uint64)[:, 0], RELATIONS << 32 | RELATIONS
+    pieces = [words[start : start + PIECE] for start in range(0, len(words), PIECE)]
+    kept, end = np.empty(np.count_nonzero(words), np.uint64), 0
+    for piece in pieces:
+        some = piece.compress(piece & mask != 0)
+        kept[end : end + len(some)], end = some, end + len(some)
+    return kept[:end].view(np.uint32).reshape(-1, 2)

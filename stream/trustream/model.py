@@ -143,7 +143,7 @@ class Model:
             )
         # First, so that a failure cannot leave the profile of a user whom the state has forgotten.
         self._save_profiles(folder)
-        state = self.engine.export()
+        state = self.engine.capture().state()  # with no copy of the records
         ours = {"associations": [list(each) for each in self.associations], "scale": self.scale}
         _replace(shelf, replace(state, facts=state.facts | ours))
         return GraphView.of(state)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from tests.support import PRESETS, about, batch, contents, engine, events, link
 from trustream.demo import Community
+from trustream.engine.capture import Room
 from trustream.errors import UsageError
 from trustream.storage.snapshots import Shelf
 from trustream_core import allocation, table
@@ -69,6 +70,8 @@ def test_copies_are_independent():
     ours = engine()
     ours.apply(WARM_UP)
     before, twins = contents(ours.export()), [ours.copy(), pickle.loads(pickle.dumps(ours))]
+    words = ours.capture().words
+    captures = [ours.capture().detached(Room(size)) for size in (0, words // 2, words)]
     ours.apply(
         batch(
             [
@@ -79,6 +82,7 @@ def test_copies_are_independent():
         )
     )
     assert [contents(twin.export()) for twin in twins] == [before, before]
+    assert [contents(capture.state()) for capture in captures] == [before] * 3
 
 
 def test_a_saved_state_holds_nothing_of_a_forgotten_user(tmp_path):

@@ -1,7 +1,7 @@
 """What an engine had learned at one moment, before the slow work of making a state of it."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,21 +14,46 @@ from trustream.engine.view import GraphView
 from trustream_core import links
 
 
-@dataclass
+class Room:
+    """Memory that has been written to. The first write to a page takes longer than a copy."""
+
+    def __init__(self, words: int = 0) -> None:
+        self._free = np.ones(words, np.uint32)
+
+    def copy(self, table: NDArray[np.uint32]) -> NDArray[np.uint32]:
+        if table.size > len(self._free):
+            return table.copy()
+        taken, self._free = np.split(self._free, [table.size])
+        taken[:] = table.ravel()
+        return taken.reshape(table.shape)
+
+
+@dataclass(frozen=True)
 class Capture:
-    """Any thread may ask for its `view` or its `state`, once, while the engine goes on."""
+    """It reads the engine's own tables, until it is `detached`."""
 
     facts: dict[str, Any]
     names: Names
     attributes: Attributes
     erasures: Erasures
-    entries: NDArray[np.uint32]  # of the link table
+    link_slots: NDArray[np.uint32]
     signs: dict[str, NDArray[Any]]
+
+    @property
+    def words(self) -> int:
+        """The room that it takes."""
+        return self.link_slots.size + sum(array.size for array in self.signs.values())
+
+    def detached(self, room: Room | None = None) -> Self:
+        """A copy that any thread may read while the engine goes on."""
+        copy = (room or Room()).copy
+        signs = self.signs and self.signs | {"records": copy(self.signs["records"])}
+        return replace(self, link_slots=copy(self.link_slots), signs=signs)
 
     def view(self) -> GraphView:
         ids = self.names.column()
         is_user = ids.is_not_null().to_numpy()
-        pairs, relations = links.unpacked(self.entries)
+        pairs, relations = links.export(self.link_slots)
         if ids.null_count() > 1:
             intact = is_user[pairs].all(axis=1)
             pairs = np.cumsum(is_user, dtype=np.uint32)[pairs[intact]]

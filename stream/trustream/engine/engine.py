@@ -1,7 +1,6 @@
 """The engine: it takes a batch through users, links and the sign model, in that order."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -140,21 +139,19 @@ class Engine:
 
     def export(self) -> State:
         """Everything that was learned."""
-        return self.capture().state()
+        return self.capture().detached().state()
 
     def capture(self, *, signs: bool = True) -> Capture:
-        """The part of an export that the engine must wait for. A view needs no `signs`."""
+        """The quick part of an export. A view needs no `signs`."""
         facts = {
             "settings": self.settings.of_models(),
             "layout": _layout(self.settings),
             "counts": asdict(self.counts),
             "links": self.links,
         }
-        with ThreadPoolExecutor(1) as beside:
-            entries = beside.submit(self._relations.entries)
-            arrays = self._signs.export() if signs else {}
         parts = self._names.copy(), self._attributes.copy(), self._erasures.copy()
-        return Capture(facts, *parts, entries.result(), arrays)
+        tables = self._relations.link_slots(), self._signs.export() if signs else {}
+        return Capture(facts, *parts, *tables)
 
     def copy(self) -> Self:
         twin = object.__new__(type(self))

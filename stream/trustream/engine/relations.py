@@ -52,8 +52,9 @@ class Relations:
             self._make_room()
         return Taken(joined([sheet.lines for sheet in sheets], count, LINE), sheets)
 
-    def entries(self) -> NDArray[np.uint32]:
-        return links.standing(self._tables.links)
+    def link_slots(self) -> NDArray[np.uint32]:
+        """A view of the table."""
+        return self._tables.links.view()
 
     def copy(self) -> Self:
         tables = Tables(*(table.copy() for table in self._tables))

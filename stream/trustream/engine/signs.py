@@ -55,11 +55,11 @@ class Signs:
         return lambda: answers
 
     def export(self) -> dict[str, NDArray[Any]]:
-        """The shared state, and the records of every row."""
+        """The shared state, and a view of the records of every row."""
         self._wait()
         _, layout = loop.prior(self._learner)
         shared = packing.unbundle(layout, jax.tree.map(np.array, self._state.shared))
-        return {"records": self._records().copy(), **_by_name(shared)}
+        return {"records": self._records(), **_by_name(shared)}
 
     def copy(self) -> Self:
         self._wait()

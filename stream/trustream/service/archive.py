@@ -5,7 +5,7 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
-from trustream.engine.capture import Capture
+from trustream.engine.capture import Capture, Room
 from trustream.kafka.admin import Admin
 from trustream.kafka.errors import BrokerError
 from trustream.observe.metrics import LearnerMetrics
@@ -16,6 +16,8 @@ from trustream.settings.service import ServiceConfig
 from trustream.storage.snapshots import DamagedStateError
 
 KEPT = 2
+HEADROOM = 1.05
+"""The model grows while room is made for its copy."""
 
 logger = logging.getLogger(__name__)
 
@@ -34,26 +36,30 @@ class Archive:
         self._job: Future[None] | None = None
         self._finished = time.monotonic()
         self._owed = KEPT
+        self._room: Future[Room] | None = None
 
     def note_change(self) -> None:
         """A forgotten user is gone only when every snapshot that is kept is later than this."""
         self._owed = KEPT
 
-    def is_due(self) -> bool:
+    def is_due(self, model: Committed) -> bool:
+        """Once it is time, and there is room to copy the model into without a long pause."""
         config = self._config
         period = min(config.snapshot_every, config.refresh_every)
         # Even with no input, the journal must be cut as it ages.
         period = period if self._owed > 0 else max(period, config.keep_journal)
-        return self.is_idle() and time.monotonic() - self._finished >= period
+        if not self._room and self.is_idle() and time.monotonic() - self._finished >= period:
+            self._room = self._thread.submit(Room, int(HEADROOM * model.engine.capture().words))
+        return bool(self._room and self._room.done())
 
     def is_idle(self) -> bool:
         return not self._job or self._job.done()
 
     def start(self, model: Committed) -> None:
         self._owed -= 1
-        self._job = self._thread.submit(
-            self._keep, model.offset, model.stamp, model.engine.capture()
-        )
+        room, self._room = self._room.result() if self._room else None, None
+        capture = model.engine.capture().detached(room)
+        self._job = self._thread.submit(self._keep, model.offset, model.stamp, capture)
 
     def finish(self, model: Committed) -> None:
         """Write a last snapshot, so that the next start has nothing to replay."""

@@ -52,7 +52,7 @@ class Term:
                 pace.wait()
                 polled = reader.read()
                 moved, checking = reader.offsets != model.stamp.cursor.inputs, check.is_due()
-                snapshotting = self.archive.is_due()
+                snapshotting = self.archive.is_due(model)
                 show = group.are_due(reader.offsets, busy=moved)
                 if not (moved or checking or snapshotting or show):
                     continue

@@ -35,7 +35,9 @@ class Indexer:
                 self._missed.append(batch)
         if not self._building:
             if self._is_due():
-                self._building = self._thread.submit(self._build, engine.capture(signs=False))
+                self._building = self._thread.submit(
+                    self._build, engine.capture(signs=False).detached()
+                )
                 self._has_gap = False
         elif self._building.done():
             index = self._building.result()
