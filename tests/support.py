@@ -43,7 +43,7 @@ def contents(state):
         {name: fact for name, fact in state.facts.items() if name != "erasures"},
         {name: array.tobytes() for name, array in state.arrays.items()},
         state.frames["users"].rows(),
-        [state.facts["erasures"]["clock"], *state.frames["erasures"]["ts"]],
+        [state.facts["erasures"]["clock"], *state.frames["erasures"].drop("digest").rows()],
     )
 
 

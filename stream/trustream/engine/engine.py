@@ -130,9 +130,9 @@ class Engine:
         """Whether each of these users has been seen, and not forgotten since."""
         return self._look_up(users, users, "src") != NOBODY
 
-    def forgotten_at(self, user: str) -> float:
-        """The latest event time of a forget of this user, or minus infinity if there was none."""
-        return self._erasures.forgotten_at(user)
+    def forgets(self, user: str) -> int:
+        """How often this user has been forgotten."""
+        return self._erasures.forgets(user)
 
     def view(self) -> GraphView:
         return self.capture(signs=False).view()

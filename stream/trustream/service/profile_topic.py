@@ -1,11 +1,10 @@
 """The records of the profiles topic.
 
 A forget that lies inside a snapshot may never have been tombstoned, and its user may be back. So
-the profile of a user who was once forgotten says which forget it follows. Comparing that forget's
-time with the record's own would not do, because an event may bear any date.
+the profile of a user who was once forgotten says how many forgets it follows. Their times
+would not do, because an event may bear any date.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -16,15 +15,15 @@ from trustream.kafka.cluster import Offsets
 from trustream.kafka.reader import IDLE_SECONDS, Reader
 from trustream.kafka.sending import Records
 
-HEADER = "trustream.forgotten_at"
+HEADER = "trustream.forgets"
 
 
 class Change(NamedTuple):
     key: bytes
     record: bytes
     """A tombstone's is empty."""
-    forgotten_at: float
-    """The user's last forget before the profile was trained, or minus infinity."""
+    forgets: int
+    """How often the user had been forgotten when the profile was trained."""
 
 
 def stamped(
@@ -32,9 +31,9 @@ def stamped(
 ) -> Iterator[Records]:
     """`erasures` are those of the snapshot that the profiles were trained on."""
     profiles = zip(users, records, strict=True)
-    for forgotten_at, run in groupby(profiles, lambda each: erasures.forgotten_at(each[0])):
+    for forgets, run in groupby(profiles, lambda each: erasures.forgets(each[0])):
         keys, values = zip(*run, strict=True)
-        headers = {HEADER: str(forgotten_at)} if forgotten_at > -math.inf else None
+        headers = {HEADER: str(forgets)} if forgets else None
         yield Records(topic, keys, values, headers)
 
 
@@ -55,8 +54,8 @@ class ProfileReader:
     def read(self) -> list[Change]:
         # Once it has caught up, the caller has other topics to wait for.
         polled = self._reader.read(IDLE_SECONDS if self.is_behind else 0)
-        times = (float(time) if time else -math.inf for time in polled.header(HEADER))
-        return list(map(Change, polled.keys, polled.values, times))
+        forgets = (int(count or 0) for count in polled.header(HEADER))
+        return list(map(Change, polled.keys, polled.values, forgets))
 
     def close(self) -> None:
         self._reader.close()

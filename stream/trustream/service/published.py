@@ -35,7 +35,7 @@ class Published:
                 outdated.update(
                     user
                     for user, change in standing.items()
-                    if change.forgotten_at < erasures.forgotten_at(user)
+                    if change.forgets < erasures.forgets(user)
                 )
         return list(outdated)
 

@@ -78,7 +78,7 @@ class Lookups:
     def profile(self, user: str) -> ProfileAnswer:
         shown = self._now()
         # A forget that lies inside a snapshot was never seen here.
-        profile = self.profiles.get(user, shown.mirror.forgotten_at(user))
+        profile = self.profiles.get(user, shown.mirror.forgets(user))
         if not profile or not shown.mirror.knows([user])[0]:
             detail = "this user is unknown, forgotten, or newer than the last refresh"
             raise RefusalError(404, "no_profile", detail)

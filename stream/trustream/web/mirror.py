@@ -43,9 +43,9 @@ class Mirror:
         with self._lock:
             return self._engine.knows(users)
 
-    def forgotten_at(self, user: str) -> float:
+    def forgets(self, user: str) -> int:
         with self._lock:
-            return self._engine.forgotten_at(user)
+            return self._engine.forgets(user)
 
     def _show(self, engine: Engine) -> None:
         with self._lock:

@@ -1,6 +1,5 @@
 """The published profiles, as a server holds them."""
 
-import math
 from collections.abc import Iterable
 
 from trustream.records import PROFILE_DECODER, Profile
@@ -11,27 +10,27 @@ class Profiles:
 
     def __init__(self) -> None:
         self._records: dict[bytes, bytes] = {}
-        self._forgets: dict[bytes, float] = {}
+        self._forgets: dict[bytes, int] = {}
 
     def __len__(self) -> int:
         return len(self._records)
 
-    def get(self, user: str, forgotten_at: float) -> Profile | None:
-        """The user's profile, unless it was trained before their forget of that time."""
+    def get(self, user: str, forgets: int) -> Profile | None:
+        """The user's profile, unless it was trained before the last of so many forgets."""
         key = user.encode()
         # In the reverse of the order of writing, so an old record never passes for its successor.
-        is_current = self._forgets.get(key, -math.inf) >= forgotten_at
+        is_current = self._forgets.get(key, 0) >= forgets
         record = self._records.get(key)
         return PROFILE_DECODER.decode(record) if record and is_current else None
 
-    def put(self, key: bytes, record: bytes, forgotten_at: float = -math.inf) -> None:
-        """An empty record is a tombstone. `forgotten_at` is the last forget before the training."""
+    def put(self, key: bytes, record: bytes, forgets: int = 0) -> None:
+        """An empty record is a tombstone. `forgets` counts the user's before the training."""
         if record:
             self._records[key] = record
         else:
             self._records.pop(key, None)
-        if forgotten_at > -math.inf:
-            self._forgets[key] = forgotten_at
+        if forgets:
+            self._forgets[key] = forgets
         else:
             self._forgets.pop(key, None)
 
