@@ -16,6 +16,7 @@ from trustream_core.compiled import after_touching, each, kernel, read
 from trustream_core.table import Table
 
 TRAY = 1 << 16
+"""The engine also sweeps at multiples of this, so another number would give other results."""
 
 Word = UInt32[Array, ""]
 

@@ -29,7 +29,8 @@ def use_cache() -> None:
             os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "trustream", "jax"
         )
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        programs.cache = functools.partial(kept, folder)
+        if os.access(folder, os.W_OK):
+            programs.cache = functools.partial(kept, folder)
         if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

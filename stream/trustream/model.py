@@ -55,6 +55,9 @@ class Model:
         self._state = state
         self._index: Index | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_index": None}  # its hashes hold only in this process
+
     @cached_property
     def engine(self) -> "Engine":
         from trustream.engine.engine import Engine  # a profile look-up has no need of JAX
@@ -93,13 +96,14 @@ class Model:
         `Reading`, such as `trust_min`.
         """
         batch = self._valid_events(events, Reading(**{"order": "file", **reading}))
-        predictions, refused = self.engine.apply(batch)
+        # These two come first, so that they hold even if Ctrl-C ends the learning.
         if self._index and not self._index.is_outgrown(len(batch)):
             self._index.note(batch)
         else:
             self._index = None
         if self.refresh and (forgets := batch["kind"] == Kind.FORGET).any():
             self.refresh = self.refresh.without(batch["src"].filter(forgets).to_list())
+        predictions, refused = self.engine.apply(batch)
         if refused:
             place, _, detail = refused[0]
             message = f"{len(refused)} events were refused, the first in row {place}: {detail}"

@@ -4,9 +4,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import ParamSpec
+from threading import Thread
+from typing import ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 DEPTH = 3
 """Calls that may be unfinished, so that a stage need not stop when the next one pauses."""
@@ -36,3 +38,17 @@ def behind(consume: Callable[Arguments, None]) -> Iterator[Callable[Arguments, N
             queued.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def beside(work: Callable[[], Result]) -> Future[Result]:
+    """In a new thread. A pool's would be gone after a fork, and once the main thread has ended."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    Thread(target=run).start()
+    return future

@@ -1,7 +1,9 @@
 """Batches, snapshots and the growth of tables are only transport."""
 
 import pickle
+import signal
 from itertools import pairwise
+from unittest.mock import Mock
 
 import jax
 import numpy as np
@@ -13,7 +15,9 @@ from hypothesis import strategies as st
 from tests.support import PRESETS, about, batch, contents, engine, events, link
 from trustream.demo import Community
 from trustream.engine.capture import Room
-from trustream.errors import UsageError
+from trustream.engine.engine import ROUND
+from trustream.engine.relations import Relations
+from trustream.errors import TrustreamError, UsageError
 from trustream.storage.snapshots import Shelf
 from trustream_core import allocation, table
 
@@ -83,6 +87,35 @@ def test_copies_are_independent():
     )
     assert [contents(twin.export()) for twin in twins] == [before, before]
     assert [contents(capture.state()) for capture in captures] == [before] * 3
+
+
+def after_each_block(monkeypatch, action):
+    original = Relations._make_room
+    monkeypatch.setattr(Relations, "_make_room", lambda self: (original(self), action()))
+
+
+def test_ctrl_c_leaves_whole_rounds_learned(monkeypatch, request):
+    # A shell's background job starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    stream, ours, expected = batch(Community(9000).links(ROUND + 10)), engine(), engine()
+    expected.apply(stream[:ROUND])
+    after_each_block(monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
+    for call in lambda: ours.apply(stream), lambda: ours.ask(["u1"], ["u2"]):
+        with pytest.raises(KeyboardInterrupt):
+            call()
+    assert contents(ours.export()) == contents(expected.export())
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_an_engine_that_failed_halfway_is_neither_used_nor_saved(monkeypatch):
+    ours = engine()
+    with monkeypatch.context() as patched, pytest.raises(MemoryError):
+        after_each_block(patched, Mock(side_effect=MemoryError))
+        ours.apply(WARM_UP)
+    for call in ours.export, ours.copy, lambda: ours.apply(WARM_UP), lambda: ours.knows(["u1"]):
+        with pytest.raises(TrustreamError, match="loaded again"):
+            call()
 
 
 def test_a_saved_state_holds_nothing_of_a_forgotten_user(tmp_path):

@@ -104,7 +104,7 @@ def test_a_damaged_snapshot_is_passed_over_only_for_an_intact_one(result, tmp_pa
 
 def test_one_export_serves_a_refresh_and_the_saved_state(result, tmp_path):
     model = trustream.Model(state=result.model.engine.export())
-    with patch.object(model.engine, "export", wraps=model.engine.export) as export:
+    with patch.object(model.engine, "capture", wraps=model.engine.capture) as export:
         model.refresh_profiles(save_to=tmp_path)
     assert export.call_count == 1
     assert trustream.load(tmp_path).profile("u40") == model.profile("u40") is not None

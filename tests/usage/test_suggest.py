@@ -1,6 +1,7 @@
 """People you may trust, in Python and on the command line."""
 
 import json
+import pickle
 from unittest.mock import patch
 
 import msgspec
@@ -14,7 +15,7 @@ import trustream
 from tests.support import about, batch, engine, events, link
 from trustream.cli import app
 from trustream.demo import Community
-from trustream.suggest import Index, ranking, suggest
+from trustream.suggest import Index, ranking, recent, suggest
 from trustream_core.kinds import Relation
 
 IDS = ["ann", "bob", "7", "007", "李雷", "eve"]
@@ -52,7 +53,9 @@ def test_an_index_of_any_age_gives_exactly_the_users_two_steps_away(stream, cut)
     live.apply(batch(stream[:cut]))
     index = Index(live.view())
     live.apply(later := batch(stream[cut:]))
-    index.note(later)
+    with patch.object(recent, "RUN", 4):
+        for some in later.iter_slices(3):
+            index.note(some)
     for user in IDS:
         found, expected = suggest(index, live, user), two_steps_by_definition(live, user)
         names = [each.user for each in found]
@@ -74,6 +77,27 @@ def test_events_count_at_once_without_a_new_index():
         assert msgspec.structs.astuple(found) == ("far", model.predict("new", "far").p_trust, 1)
         model.apply(pl.DataFrame([about("forget", "far")]))
         assert "far" not in mutuals(model.suggest("new"))
+
+
+def test_no_answer_depends_on_who_asked_before():
+    live = engine()
+    index, crowd = Index(live.view()), [f"n{n}" for n in range(2 * ranking.SHORTLIST)]
+    ties = [link("follow", "me", "hub"), link("follow", "other", "aside")]
+    ties += [link("follow", "hub", user) for user in crowd]
+    ties += [link("follow", "aside", user) for user in reversed(crowd)]
+    live.apply(later := batch(ties))
+    untouched = Index(engine().view())
+    for each in index, untouched:
+        each.note(later)
+    suggest(index, live, "other")
+    assert suggest(index, live, "me") == suggest(untouched, live, "me")
+
+
+def test_a_pickled_model_suggests_the_same_in_another_process():
+    model = learned(link("follow", "me", "via"), link("follow", "via", "far"))
+    before, pickled = model.suggest("me"), pickle.dumps(model)
+    with patch.object(recent, "HASH_SEED", 1):
+        assert pickle.loads(pickled).suggest("me") == before
 
 
 def test_more_mutuals_a_link_back_and_a_good_name_each_rank_higher():

@@ -19,6 +19,7 @@ from trustream_core.signs import packing
 from trustream_core.signs.config import SignConfig
 from trustream_core.signs.model import Ends, Link, SignModel
 
+ANSWER_WORDS = 5
 CACHE_LINE_WORDS = 16
 AHEAD = 64
 """Events whose records are fetched together. Those of a whole block would not fit the cache."""
@@ -67,12 +68,12 @@ class _Carry(NamedTuple):
     records: UInt32[Array, "roles words"]
     shared: Any
     ends: Ends[packing.Words]
-    output: UInt32[Array, "block 5"]
+    output: UInt32[Array, "block answer"]
 
 
 def run(
-    learner: Learner, signs: Signs, events: UInt32[Array, "block 5"], count: UInt32[Array, ""]
-) -> tuple[Signs, UInt32[Array, "block 5"]]:
+    learner: Learner, signs: Signs, events: UInt32[Array, "block event"], count: UInt32[Array, ""]
+) -> tuple[Signs, UInt32[Array, "block answer"]]:
     """Answer each event with all earlier ones learned.
 
     An event is the rows of its source and its target, and then a `Link` in whole numbers. An
@@ -123,7 +124,11 @@ def run(
     zero = jnp.uint32(0)
     shared = packing.unbundle(jax.eval_shape(partial(model.new_shared, config)), signs.shared)
     first = _Carry(
-        zero, signs.records, shared, fetch(signs.records, zero), jnp.zeros((BLOCK, 5), jnp.uint32)
+        zero,
+        signs.records,
+        shared,
+        fetch(signs.records, zero),
+        jnp.zeros((BLOCK, ANSWER_WORDS), jnp.uint32),
     )
     last = lax.while_loop(lambda c: c.i < count, period, first)
     return Signs(last.records, packing.bundle(last.shared)), last.output

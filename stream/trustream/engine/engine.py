@@ -13,8 +13,9 @@ from trustream.engine.attributes import Attributes
 from trustream.engine.capture import Capture
 from trustream.engine.erasures import Erasures
 from trustream.engine.events import FORGET, QUERY, Events, Link
+from trustream.engine.guard import Guard
 from trustream.engine.names import Names
-from trustream.engine.outcome import Outcome, predictions, trusts
+from trustream.engine.outcome import Answers, Outcome, predictions, trusts
 from trustream.engine.relations import Relations
 from trustream.engine.signs import Signs
 from trustream.engine.state import State
@@ -29,11 +30,8 @@ from trustream_core.kinds import Kind
 SEMANTICS = 1
 """Raise this when the same state and events would give other results."""
 
-ROUND = 1 << 16
-"""Forgotten users are swept only at multiples of this many events, however batches are cut.
-
-A round fits in a `TRAY`.
-"""
+ROUND = TRAY
+"""Forgotten users are swept only at multiples of this many events, however batches are cut."""
 
 
 class Applied(NamedTuple):
@@ -62,7 +60,7 @@ class Engine:
 
     def __init__(self, settings: Settings, state: State | None = None) -> None:
         """A new engine, or the one that `state` was exported from, under `settings`."""
-        self.settings = settings
+        self.settings, self._guard = settings, Guard()
         self.keeps_links = _layout(settings)["links"]
         if state:
             _check_layout(settings, state.facts["layout"])
@@ -87,16 +85,18 @@ class Engine:
         while len(batch):
             room = ROUND - self.counts.events % ROUND
             part, batch = (batch, batch[:0]) if len(batch) <= room else (batch[:room], batch[room:])
-            outcome = self._step(Events.of(part))
-            labels = self._attributes.apply(
-                outcome.lines["kind"], outcome.lines["src"], part, caps.labels
-            )
-            faults += outcome.faults(part, labels, caps)
-            parts.append((outcome.answers, part, self.counts.predictions))
-            self.counts.events += len(part)
-            self.counts.predictions += int(outcome.lines["is_answered"].sum())
-            if self.counts.events % ROUND == 0 and self._needs_sweep():
-                self._sweep()
+            events = Events.of(part)
+            with self._guard:
+                outcome = self._step(events)
+                labels = self._attributes.apply(
+                    outcome.lines["kind"], outcome.lines["src"], part, caps.labels
+                )
+                faults += outcome.faults(part, labels, caps)
+                parts.append((outcome.answers, part, self.counts.predictions))
+                self.counts.events += len(part)
+                self.counts.predictions += int(outcome.lines["is_answered"].sum())
+                if self.counts.events % ROUND == 0 and self._needs_sweep():
+                    self._sweep()
         return lambda: Applied(predictions(parts), sorted(faults))
 
     def score(self, src: Any, dst: Any, ts: Any = None) -> pl.DataFrame:
@@ -104,10 +104,7 @@ class Engine:
         schema = {"src": pl.String, "dst": pl.String, "ts": pl.Float64, "id": pl.String}
         pairs = pl.DataFrame({"src": src, "dst": dst, "ts": ts, "id": None}, schema)
         queries = pairs.with_columns(kind=pl.lit(Kind.QUERY, pl.UInt8))
-        parts = (
-            (self._answer(Events.of(part), True).answers, part, 0)
-            for part in queries.iter_slices(TRAY)
-        )
+        parts = ((self._query(Events.of(part)), part, 0) for part in queries.iter_slices(TRAY))
         return predictions(list(parts)).drop("seq")
 
     def ask(self, src: Sequence[str], dst: Sequence[str]) -> list[Trust]:
@@ -115,12 +112,15 @@ class Engine:
         return [
             trust
             for links in _queries(src, dst)
-            for trust in trusts(links, self._answer(Events.of_links(links), True).answers())
+            for trust in trusts(links, self._query(Events.of_links(links))())
         ]
 
     def tell(self, links: list[Link]) -> list[Trust]:
         """`apply` for a few trust, distrust and query events, which get no `seq`."""
-        return trusts(links, self._step(Events.of_links(links)).answers())
+        events = Events.of_links(links)
+        with self._guard:
+            outcome = self._step(events)
+        return trusts(links, outcome.answers())
 
     def between(self, src: Sequence[str], dst: Sequence[str]) -> NDArray[np.uint32]:
         """The `Relation` bits that stand from each of these users to the other. Changes nothing."""
@@ -143,20 +143,27 @@ class Engine:
 
     def capture(self, *, signs: bool = True) -> Capture:
         """The quick part of an export. A view needs no `signs`."""
+        self._guard.check()
         facts = {
             "settings": self.settings.of_models(),
             "layout": _layout(self.settings),
             "counts": asdict(self.counts),
             "links": self.links,
         }
-        parts = self._names.copy(), self._attributes.copy(), self._erasures.copy()
-        tables = self._relations.link_slots(), self._signs.export() if signs else {}
-        return Capture(facts, *parts, *tables)
+        return Capture(
+            facts=facts,
+            names=self._names.copy(),
+            attributes=self._attributes.copy(),
+            erasures=self._erasures.copy(),
+            link_slots=self._relations.link_slots(),
+            signs=self._signs.export() if signs else {},
+        )
 
     def copy(self) -> Self:
+        self._guard.check()
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
-        twin.counts = replace(self.counts)
+        twin.counts, twin._guard = replace(self.counts), Guard()
         twin._names, twin._attributes = self._names.copy(), self._attributes.copy()
         twin._erasures, twin._signs = self._erasures.copy(), self._signs.copy()
         twin._relations = self._relations.copy()
@@ -186,11 +193,16 @@ class Engine:
         taken = self._relations.take(events, asked)
         return Outcome(taken.lines, self._signs.answer(taken, self._relations.users.used))
 
+    def _query(self, queries: Events) -> Answers:
+        with self._guard:
+            return self._answer(queries, True).answers
+
     def _look_up(self, src: Sequence[str], dst: Sequence[str], field: str) -> NDArray[np.uint32]:
-        taken = (
-            self._relations.take(Events.of_links(links), False) for links in _queries(src, dst)
-        )
-        return np.concatenate([np.zeros(0, np.uint32), *(some.lines[field] for some in taken)])
+        found = [np.zeros(0, np.uint32)]
+        for queries in map(Events.of_links, _queries(src, dst)):
+            with self._guard:
+                found.append(self._relations.take(queries, False).lines[field])
+        return np.concatenate(found)
 
     def _needs_sweep(self) -> bool:
         unswept, full = self.counts.unswept_users, self.links >= self.settings.caps.links

@@ -1,7 +1,7 @@
 """The sign model as the engine uses it: sheets in, answers out, and its state by name."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, Self
 
 import jax
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trustream.engine.relations import Taken
+from trustream.pipeline import beside
 from trustream.settings import Settings
 from trustream_core.blocks import joined
 from trustream_core.intake import Sheet
@@ -27,7 +28,6 @@ class Signs:
         self, learner: loop.Learner, records: NDArray[np.uint32], shared: packing.Bundle
     ) -> None:
         self._learner, self._rows = learner, len(records) // 2
-        self._thread = ThreadPoolExecutor(1, "signs")
         self._last: Future[NDArray[np.void]] | None = None
         self._adopt(loop.build(records, shared))
 
@@ -47,10 +47,10 @@ class Signs:
         Returns what waits for an `ANSWER` to each. Many events are left to another thread, so that
         this one can take the next through users and links.
         """
-        if len(taken.sheets) > 1:
-            self._last = self._thread.submit(self._run, taken, rows)
-            return self._last.result
         self._wait()
+        if len(taken.sheets) > 1:
+            self._last = beside(lambda: self._run(taken, rows))
+            return self._last.result
         answers = self._run(taken, rows)
         return lambda: answers
 

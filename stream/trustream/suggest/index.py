@@ -1,6 +1,7 @@
 """Who trusts or follows whom, by source, which the engine's table of pairs cannot tell."""
 
-import secrets
+import copy
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from trustream.engine.view import GraphView
 from trustream.suggest.pairs import Pairs, Positions
+from trustream.suggest.recent import Recent, hashed
 from trustream_core.kinds import Kind, Relation
 
 TIE = int(Relation.TRUST | Relation.FOLLOW)
@@ -17,22 +19,20 @@ POPULAR = 1000
 NEWNESS = 0.03
 """A user counts e times less towards activity once this share of all users is newer."""
 LEAST_ACTIVITY = 0.05
-NOBODY = 2**31
+ABSENT = 2**31
 """The position of a user who is not in the index."""
-MAX_PIECES = 64
-HASH_SEED = secrets.randbits(64)
 
 
 class Index:
     """A view of the graph, and the ties made since. Users are their positions in it.
 
     Nothing is ever taken out, so what it holds may no longer stand. One thread may `note` while
-    another reads.
+    others search.
     """
 
     def __init__(self, view: GraphView) -> None:
         self._ids = view.users["user"]
-        hashes = self._ids.hash(HASH_SEED).to_numpy()
+        hashes = hashed(self._ids)
         self._by_hash = hashes.argsort().astype(np.uint32)
         self._hashes = hashes[self._by_hash]
 
@@ -48,7 +48,7 @@ class Index:
         self.size = len(view.pairs)
         self.changes = 0
         """Events since the view was taken."""
-        self._new_ties = pl.DataFrame(schema={"src": pl.String, "dst": pl.String})
+        self._recent = Recent()
         self._new_ids: list[str] = []
         self._new_positions: dict[str, int] = {}
 
@@ -57,29 +57,30 @@ class Index:
         return 8 * (self.changes + more) > self.size
 
     def note(self, batch: pl.DataFrame) -> None:
-        """Take in events that the engine has applied. The work is left to whoever asks."""
+        """Take in events that the engine applies."""
         kinds = batch["kind"].to_numpy()
         self.changes += int(np.count_nonzero(kinds != Kind.QUERY))
         made = np.flatnonzero((kinds == Kind.TRUST) | (kinds == Kind.FOLLOW))
-        ties = self._new_ties.vstack(batch["src", "dst"][made])
-        self._new_ties = ties.rechunk() if ties.n_chunks() > MAX_PIECES else ties
+        self._recent = self._recent.plus(batch["src", "dst"][made])
+
+    def for_a_search(self) -> Self:
+        """A search gives new users positions of its own, so no answer depends on earlier ones."""
+        twin = copy.copy(self)
+        twin._new_ids, twin._new_positions = [], {}
+        return twin
 
     def targets(self, sources: list[str], most: int) -> list[Positions]:
         """Whom each source trusts or follows: the latest ties, then those to the newest users."""
-        found = self.ties.targets(self.positions(sources), most)
-        if self._new_ties.is_empty():
-            return found
-        theirs = self._new_ties.lazy().filter(pl.col("src").is_in(sources))
-        latest = pl.col("dst").reverse().unique(maintain_order=True).head(most)
-        new = theirs.group_by("src").agg(latest).sort("src").collect()
-        targets = self._admit([target for some in new["dst"].to_list() for target in some])
-        ends, places = (
-            new["dst"].list.len().cum_sum().to_list(),
-            {user: at for at, user in enumerate(sources)},
+        found, recent = (
+            self.ties.targets(self.positions(sources), most),
+            self._recent.targets(sources, most),
         )
-        for source, some in zip(new["src"], np.split(targets, ends), strict=False):
-            both = np.append(some, found[places[source]][::-1])
-            found[places[source]] = both[np.sort(np.unique(both, True)[1])[:most]]
+        admitted = self._admit([target for source in sources for target in recent.get(source, ())])
+        for at, source in enumerate(sources):
+            if source in recent:
+                new, admitted = np.split(admitted, [len(recent[source])])
+                both = np.append(new, found[at][::-1])
+                found[at] = both[np.sort(np.unique(both, True)[1])[:most]]
         return found
 
     def activity(self, users: Positions) -> NDArray[np.float64]:
@@ -90,10 +91,10 @@ class Index:
 
     def positions(self, users: list[str]) -> Positions:
         """Two ids with one hash could only hide a candidate, since the engine checks each."""
-        hashes = pl.Series(users, dtype=pl.String).hash(HASH_SEED).to_numpy()
+        hashes = hashed(pl.Series(users, dtype=pl.String))
         at = self._hashes.searchsorted(hashes)
         known = at < self._hashes.searchsorted(hashes, "right")
-        positions = np.array([self._new_positions.get(user, NOBODY) for user in users], np.uint32)
+        positions = np.array([self._new_positions.get(user, ABSENT) for user in users], np.uint32)
         positions[known] = self._by_hash[at[known]]
         return positions
 
@@ -108,7 +109,7 @@ class Index:
     def _admit(self, users: list[str]) -> Positions:
         """The positions of these users, who get one if they have none."""
         positions = self.positions(users)
-        for at in np.flatnonzero(positions == NOBODY).tolist():
+        for at in np.flatnonzero(positions == ABSENT).tolist():
             if users[at] not in self._new_positions:
                 self._new_positions[users[at]] = len(self._ids) + len(self._new_ids)
                 self._new_ids.append(users[at])

@@ -55,7 +55,7 @@ def suggest(index: Index, facts: Facts, user: str, limit: int = DEFAULT_LIMIT) -
             "suggestions need links, and a model learned with both --preset paper and"
             " --no-profiles keeps none"
         )
-    search = _Search(index, facts, user)
+    search = _Search(index.for_a_search(), facts, user)
     return list(islice(search.two_steps_away(), limit)) or list(islice(search.popular(), limit))
 
 

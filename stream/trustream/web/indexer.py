@@ -11,7 +11,7 @@ from trustream.suggest import Index
 
 REBUILD_SECONDS = 60
 """An index that has changes is replaced at this age, or sooner if they outnumber its links."""
-REST = 50
+REST = 20
 """Between two builds lies this many times the length of one."""
 
 

@@ -54,7 +54,7 @@ class Lookups:
         return engine
 
     def forget(self, users: Iterable[str]) -> None:
-        """Their tombstones come later, and only while a refresher runs."""
+        """Their tombstones come later, and only while a refresher runs. `profiles` may be replaced."""
         self.profiles.forget(users)
 
     def age(self) -> float:
