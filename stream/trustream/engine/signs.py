@@ -1,5 +1,6 @@
 """The sign model as the engine uses it: sheets in, answers out, and its state by name."""
 
+from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any, Self
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trustream.engine.relations import Taken
-from trustream.pipeline import beside
+from trustream.pipeline import DEPTH, beside
 from trustream.settings import Settings
 from trustream_core.blocks import joined
 from trustream_core.intake import Sheet
@@ -28,7 +29,7 @@ class Signs:
         self, learner: loop.Learner, records: NDArray[np.uint32], shared: packing.Bundle
     ) -> None:
         self._learner, self._rows = learner, len(records) // 2
-        self._last: Future[NDArray[np.void]] | None = None
+        self._queued: deque[Future[NDArray[np.void]]] = deque()
         self._adopt(loop.build(records, shared))
 
     @classmethod
@@ -47,12 +48,20 @@ class Signs:
         Returns what waits for an `ANSWER` to each. Many events are left to another thread, so that
         this one can take the next through users and links.
         """
-        self._wait()
-        if len(taken.sheets) > 1:
-            self._last = beside(lambda: self._run(taken, rows))
-            return self._last.result
-        answers = self._run(taken, rows)
-        return lambda: answers
+        if len(taken.sheets) <= 1:
+            self._wait()
+            answers = self._run(taken, rows)
+            return lambda: answers
+        self._wait(leaving=DEPTH - 1)
+        earlier = list(self._queued)
+
+        def in_turn() -> NDArray[np.void]:
+            for run in earlier:
+                run.result()
+            return self._run(taken, rows)
+
+        self._queued.append(beside(in_turn))
+        return self._queued[-1].result
 
     def export(self) -> dict[str, NDArray[Any]]:
         """The shared state, and a view of the records of every row."""
@@ -74,10 +83,11 @@ class Signs:
             answers.append(words)
         return joined(answers, len(taken.lines), ANSWER)
 
-    def _wait(self) -> None:
-        if self._last:
-            self._last.result()
-            self._last = None
+    def _wait(self, leaving: int = 0) -> None:
+        """A run that has failed stays in the queue, and so fails all that come after it."""
+        while len(self._queued) > leaving:
+            self._queued[0].result()
+            self._queued.popleft()
 
     def _records(self) -> NDArray[np.uint32]:
         return np.asarray(self._state.records)[: 2 * self._rows]

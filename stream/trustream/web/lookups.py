@@ -54,8 +54,8 @@ class Lookups:
         return engine
 
     def forget(self, users: Iterable[str]) -> None:
-        """Their tombstones come later, and only while a refresher runs. `profiles` may be replaced."""
-        self.profiles.forget(users)
+        """Their tombstones come later, and only while a refresher runs."""
+        self.profiles.forget(users)  # looked up each time, since a reread replaces them
 
     def age(self) -> float:
         return time.time() - self._shown.freshness["as_of"] if self._shown else math.nan
