@@ -5,10 +5,12 @@ trustream also validates the events, scores itself, writes its report and saves 
 
 Vowpal Wabbit reads its own text format, whose making is not timed, and writes one number a line.
 Its cache file speeds up only later passes, so it has none. `-b 24` keeps the collisions among a
-million users few. It is run from its wheel, which parses in a second thread and offers no
-`--onethread`. Neither peer is tuned for accuracy.
+million users few. Its wheel parses in a second thread. On short lines `--onethread` is faster, and
+only the native program has it, so that is run as well if `vw` is on the PATH. Neither peer is tuned
+for accuracy.
 """
 
+import shutil
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -23,17 +25,26 @@ from benchmarks.harness.tables import Figures, print_table, with_ratios
 from benchmarks.harness.trial import Trial
 
 LINKS = 5_000_000
-WABBIT = sys.executable, "-m", "vowpalwabbit", "--quiet", "-b", "24"
-LOGISTIC = "--loss_function", "logistic", "--link", "logistic"
+WHEEL, NATIVE = (sys.executable, "-m", "vowpalwabbit"), ("vw", "--onethread")
+WABBIT_OPTIONS = "--quiet", "-b", "24", "--loss_function", "logistic", "--link", "logistic"
+WABBIT_MODELS = {"--lrq uv16": ("--lrq", "uv16"), "linear": ()}
 
 
 def run(trial: Trial) -> None:
     links = trial.links(LINKS)
+    programs = {"wheel": WHEEL}
+    if shutil.which("vw"):
+        programs["--onethread"] = NATIVE
+    else:
+        print("There is no vw on the PATH, so its fastest set-up is left out.", file=sys.stderr)
     contestants = {
         "trustream": ours,
         "trustream --preset paper": partial(ours, options=["--preset=paper"]),
-        "Vowpal Wabbit --lrq uv16": partial(wabbit, options=["--lrq", "uv16"]),
-        "Vowpal Wabbit, linear": wabbit,
+        **{
+            f"Vowpal Wabbit {model}, {way}": partial(wabbit, command=[*program, *options])
+            for model, options in WABBIT_MODELS.items()
+            for way, program in programs.items()
+        },
         "River BiasedMF": river,
     }
 
@@ -53,13 +64,13 @@ def ours(links: Links, folder: Path, options: Sequence[str] = ()) -> tuple[Figur
     return cost, pl.read_ndjson(folder / "predictions.jsonl", schema=ANSWER)
 
 
-def wabbit(links: Links, folder: Path, options: Sequence[str] = ()) -> tuple[Figures, pl.DataFrame]:
+def wabbit(links: Links, folder: Path, command: Sequence[str]) -> tuple[Figures, pl.DataFrame]:
     log, out = folder / "links.vw", folder / "predictions.txt"
     label = pl.when(pl.col("type") == "trust").then(1).otherwise(-1)
     src, dst = (pl.col(end).str.replace_all(r"[\s|:]", "_") for end in ("src", "dst"))
     lines = links.scan().select(pl.format("{} |u {} |v {}", label, src, dst))
     lines.sink_csv(log, include_header=False, quote_style="never")
-    cost = time_command(*WABBIT, *LOGISTIC, *options, "-d", log, "-p", out)
+    cost = time_command(*command, *WABBIT_OPTIONS, "-d", log, "-p", out)
     p_trust = pl.read_csv(out, has_header=False, schema={"p_trust": pl.Float64})
     return cost, links.scan().select(actual="type").collect().hstack(p_trust)
 
