@@ -20,6 +20,8 @@ OPTIONS = {
     "xla_cpu_multi_thread_eigen": False,
 }
 
+HANDFUL = 32
+
 Result = TypeVar("Result")
 State = TypeVar("State")
 
@@ -104,8 +106,13 @@ def after_touching(
     A loop this short keeps many cache misses in flight, where the real loop waits for each in
     turn. The minimum is always `end`, but the compiler cannot know, and so keeps the reads.
     """
-    top = jnp.uint32(1 << 31)
-    return jnp.minimum(end, lax.fori_loop(start, end, lambda i, x: x | words(i), top))
+
+    def touch(handful: Array, touched: Array) -> Array:
+        events = start + HANDFUL * handful + jnp.arange(HANDFUL, dtype=jnp.uint32)
+        return touched | lax.reduce_or(jax.vmap(words)(events), (0,))
+
+    handfuls, top = (end - start + HANDFUL - 1) // HANDFUL, jnp.uint32(1 << 31)
+    return jnp.minimum(end, lax.fori_loop(jnp.uint32(0), handfuls, touch, top))
 
 
 def scramble(word: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:

@@ -21,6 +21,7 @@ Mask = tuple[int, ...]
 
 MAX_LOAD = 0.7
 SMALLEST = 1 << 17
+LONG_SEARCH = 4
 
 
 class Counts(NamedTuple):
@@ -89,8 +90,9 @@ def find(mask: Mask, table: Table, key: Entry) -> tuple[UInt32[Array, ""], Entry
 
 
 def touch(mask: Mask, table: Table, key: Entry) -> UInt32[Array, ""]:
-    """A word from where the search for `key` will start."""
-    return read(table.slots, home(mask, table, key))[0]
+    """Words from where the search for `key` will start, and from where a long one goes on."""
+    first = home(mask, table, key)
+    return read(table.slots, first)[0] | read(table.slots, first + LONG_SEARCH)[0]
 
 
 @kernel(static=1)

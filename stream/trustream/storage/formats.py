@@ -155,7 +155,7 @@ def _has_one_type(source: Source) -> bool:
 def _record_piece(run: Lines, decode: Callable[[list[bytes], Sequence[int]], Decoded]) -> Piece:
     lines = records = run.records()
     places: Sequence[int] = range(run.first, run.first + len(lines))
-    if not all(lines) or any(map(bytes.isspace, lines)):
+    if not all(map(bytes.strip, lines)):
         places = [place for place, line in zip(places, lines, strict=True) if line.strip()]
         records = [lines[place - run.first] for place in places]
     return Piece(decode(records, places), lambda place: lines[place - run.first], places)

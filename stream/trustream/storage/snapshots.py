@@ -25,6 +25,7 @@ from numpy.typing import NDArray
 
 from trustream.engine.state import State
 from trustream.errors import TrustreamError, UsageError
+from trustream.pipeline import beside
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -155,8 +156,9 @@ class Shelf:
             is_frame = isinstance(value, pl.DataFrame)
             file = f"{name}.parquet" if is_frame else f"{name}.npy"
             pieces = _as_parquet(value) if is_frame else _as_npy(value)
+            checksum = beside(lambda: _checksum(*pieces))  # one file is most of a state
             self._write(self._path(number, file), *pieces)
-            return file, _checksum(*pieces)
+            return file, checksum.result()
 
         with ThreadPoolExecutor(THREADS) as pool:
             checksums = dict(pool.map(write, parts, parts.values()))

@@ -44,7 +44,9 @@ class Lines(NamedTuple):
     data: bytes  # UTF-8, in which every line ends with a line feed
 
     def records(self) -> list[bytes]:
-        return self.data.split(b"\n")[:-1]
+        records = self.data.split(b"\n")
+        records.pop()  # a slice would visit every one of them twice
+        return records
 
     def texts(self) -> list[str]:
         """Bytes that are not UTF-8 become lone surrogates."""
