@@ -1,12 +1,16 @@
 """The compiled loop of `--preset paper` alone, beside the same model in numba."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
+from jax import Array
 
 from benchmarks.harness.clocks import time_call, with_rate
 from benchmarks.harness.tables import Figures, print_table, with_ratios
 from benchmarks.harness.trial import Trial
-from trustream_core.blocks import blocks
+from trustream_core.allocation import on_cpu
+from trustream_core.blocks import TRAY, aligned, block_of, in_blocks, trays
 from trustream_core.compiled import kernel
 from trustream_core.signs import loop, packing, paper
 from trustream_core.signs.config import SignConfig
@@ -24,12 +28,19 @@ def run(trial: Trial) -> None:
     records, shared = loop.prior(learner)
     signs = loop.build(np.tile(records, (users + 1, 1)), packing.bundle(shared))
     factors = np.full((users + 1, 2, rank), paper.START_NORM / rank**0.5, np.float32)
-    compiled = kernel(static=1)(loop.run)
+    state = signs, on_cpu(aligned(TRAY, loop.ANSWER_WORDS))
+
+    @kernel()
+    def learn_tray(state: tuple[loop.Signs, Array], tray: Array, count: Array) -> Any:
+        def learn_block(signs: loop.Signs, start: Array, size: Array) -> Any:
+            return loop.run(learner, signs, block_of(tray, start), size)
+
+        return in_blocks(learn_block, *state, count)
 
     def learn() -> None:
-        nonlocal signs
-        for block, count in blocks(events):
-            signs, _ = compiled(learner, signs, block, count)
+        nonlocal state
+        for tray, count in trays(events):
+            state = learn_tray(state, tray, count)
 
     def ours() -> Figures:
         return with_rate(len(links), time_call(learn))

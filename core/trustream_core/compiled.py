@@ -21,6 +21,7 @@ OPTIONS = {
 }
 
 HANDFUL = 32
+"""Events whose memory is touched in one fused loop, with no state to pass between them."""
 
 Result = TypeVar("Result")
 State = TypeVar("State")

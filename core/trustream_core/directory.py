@@ -8,7 +8,6 @@ from jaxtyping import Array, Bool, UInt32
 from numpy.typing import NDArray
 
 from trustream_core import table
-from trustream_core.blocks import BLOCK
 from trustream_core.compiled import read
 from trustream_core.hashing import KEY_WORDS
 from trustream_core.kinds import Kind
@@ -16,8 +15,6 @@ from trustream_core.table import Table
 
 NOBODY = 0
 """The row of every unknown user. It is read, and never learns."""
-ROOM = 2 * BLOCK
-"""The users that a block may add."""
 MASK = (0xFFFFFFFF,) * KEY_WORDS + (0,)
 
 CREATE_BOTH = (Kind.TRUST, Kind.DISTRUST, Kind.FOLLOW, Kind.SUPPORT, Kind.FORWARD)
@@ -40,12 +37,12 @@ def build(keys: NDArray[np.uint32], cap: int) -> Table:
     Its `used` counts the rows handed out, with NOBODY and the retired, and its `live` the users.
     """
     entries = np.column_stack([keys, np.arange(1, len(keys) + 1, dtype=np.uint32)])
-    return table.build(MASK, entries, table.Counts(0, len(keys) + 1, len(keys), cap), ROOM)
+    return table.build(MASK, entries, table.Counts(0, len(keys) + 1, len(keys), cap), 0)
 
 
-def grown(directory: Table) -> Table:
+def grown(directory: Table, room: int) -> Table:
     slots, counts = directory.view(), directory.tally()
-    return table.build(MASK, slots.compress(slots[:, KEY_WORDS] != NOBODY, axis=0), counts, ROOM)
+    return table.build(MASK, slots.compress(slots[:, KEY_WORDS] != NOBODY, axis=0), counts, room)
 
 
 def step(directory: Table, kind: UInt32[Array, ""], src: Key, dst: Key) -> tuple[Table, Found]:

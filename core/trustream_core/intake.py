@@ -1,9 +1,10 @@
-"""A block of events through ids, users and links, in one call.
+"""A tray of events through ids, users and links, in one call.
 
-Each part takes all the events before the next part begins, so that it can fetch their memory
-together.
+Each part takes a whole block of events before the next part begins, so that it can fetch their
+memory together.
 """
 
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -11,14 +12,9 @@ import numpy as np
 from jaxtyping import Array, UInt32
 
 from trustream_core import directory, hashing, links
-from trustream_core.blocks import BLOCK, aligned
+from trustream_core.blocks import BLOCK, TRAY, Word, aligned, in_blocks
 from trustream_core.compiled import after_touching, each, kernel, read
 from trustream_core.table import Table
-
-TRAY = 1 << 16
-"""The engine also sweeps at multiples of this, so another number would give other results."""
-
-Word = UInt32[Array, ""]
 
 
 class Tables(NamedTuple):
@@ -27,21 +23,16 @@ class Tables(NamedTuple):
 
 
 class Tray(NamedTuple):
-    """Up to `TRAY` events. They are laid out once, and then taken a block at a time."""
-
     events: UInt32[Any, "tray 3"]  # a kind, whether it wants an answer, and epoch seconds or 0
     page: hashing.Page  # all the sources, and then all the targets
-    cursor: UInt32[Any, " 2"]  # where the next block starts, and how many events there are
+    size: UInt32[Any, ""]
 
     @classmethod
     def blank(cls) -> Self:
-        return cls(aligned(TRAY, 3), hashing.Page.blank(2 * TRAY), aligned(2))
-
-    def event(self, i: Word) -> Array:
-        return read(self.events, self.cursor[0] + i)
+        return cls(aligned(TRAY, 3), hashing.Page.blank(2 * TRAY), aligned())
 
     def place(self, i: Word, is_target: Word | bool) -> Word:
-        return self.cursor[0] + i + is_target * self.cursor[1]
+        return i + is_target * self.size
 
 
 class Line(NamedTuple):
@@ -63,36 +54,31 @@ class Line(NamedTuple):
 
 
 LINE = np.dtype([(name, np.uint32) for name in Line._fields])
-
-
-class Sheet(NamedTuple):
-    lines: UInt32[Any, "block line"]
-    size: UInt32[Any, ""]
-
-    @classmethod
-    def blank(cls) -> Self:
-        return cls(aligned(BLOCK, len(Line._fields)), aligned())
-
-    def line(self, i: Word) -> Line:
-        return Line(*read(self.lines, i))
+Lines = UInt32[Any, "tray line"]
 
 
 @kernel(static=1)
 def take(
-    keeps_links: bool, tables: Tables, secret: hashing.Secret, tray: Tray
-) -> tuple[Tables, Sheet]:
-    """Both tables must have room for a block. A refused event changes nothing."""
-    count = jnp.minimum(tray.cursor[1] - tray.cursor[0], BLOCK)
-    users, all_found = _resolve(tables.users, secret, tray, count)
+    keeps_links: bool, state: tuple[Tables, Lines], secret: hashing.Secret, tray: Tray
+) -> tuple[Tables, Lines]:
+    """Both tables must have room for all the events. A refused event changes nothing."""
+    return in_blocks(partial(_take_block, keeps_links, secret, tray), *state, tray.size)
+
+
+def _take_block(
+    keeps_links: bool, secret: hashing.Secret, tray: Tray, tables: Tables, start: Word, count: Word
+) -> tuple[Tables, Array]:
+    users, all_found = _resolve(tables.users, secret, tray, start, count)
 
     def step(pairs: Table, i: Word) -> tuple[Table, Array]:
-        (kind, asked, time), found = tray.event(i), directory.Found(*read(all_found, i))
+        at, found = start + i, directory.Found(*read(all_found, i))
+        kind, asked, time = read(tray.events, at)
         before = links.Before(*jnp.zeros(3, jnp.uint32))
         if keeps_links:  # an event that was refused a user has an unknown one, and is ignored
             pairs, before = links.step(pairs, kind, found.src, found.dst)
         is_answered = (asked != 0) & (found.refused == 0) & (before.refused == 0)
-        src_seed = hashing.seed(tray.page, tray.place(i, False), found.new_src != 0)
-        dst_seed = hashing.seed(tray.page, tray.place(i, True), found.new_dst != 0)
+        src_seed = hashing.seed(tray.page, tray.place(at, False), found.new_src != 0)
+        dst_seed = hashing.seed(tray.page, tray.place(at, True), found.new_dst != 0)
         line = *found, *before, is_answered, kind, time, src_seed, dst_seed
         return pairs, jnp.stack(line, dtype=jnp.uint32)
 
@@ -101,12 +87,14 @@ def take(
 
     fetched = after_touching(touch, jnp.uint32(0), count) if keeps_links else count
     pairs, lines = each(step, tables.links, fetched, BLOCK)
-    return Tables(users, pairs), Sheet(lines, count)
+    return Tables(users, pairs), lines
 
 
-def _resolve(users: Table, secret: hashing.Secret, tray: Tray, count: Word) -> tuple[Table, Array]:
+def _resolve(
+    users: Table, secret: hashing.Secret, tray: Tray, start: Word, count: Word
+) -> tuple[Table, Array]:
     def key(_: None, end: Word) -> tuple[None, Array]:
-        return None, hashing.key(secret, tray.page, tray.place(end // 2, end % 2))
+        return None, hashing.key(secret, tray.page, tray.place(start + end // 2, end % 2))
 
     def touch(i: Word) -> Word:
         src, dst = read(keys, 2 * i), read(keys, 2 * i + 1)
@@ -114,7 +102,7 @@ def _resolve(users: Table, secret: hashing.Secret, tray: Tray, count: Word) -> t
 
     def step(users: Table, i: Word) -> tuple[Table, Array]:
         src, dst = read(keys, 2 * i), read(keys, 2 * i + 1)
-        users, found = directory.step(users, tray.event(i)[0], src, dst)
+        users, found = directory.step(users, read(tray.events, start + i)[0], src, dst)
         return users, jnp.stack(found, dtype=jnp.uint32)
 
     _, keys = each(key, None, 2 * count, 2 * BLOCK)

@@ -1,13 +1,16 @@
 """A sheet of events through the sign model, in one call."""
 
+from functools import partial
+from typing import Any, NamedTuple, Self
+
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, UInt32
 
-from trustream_core.blocks import BLOCK
+from trustream_core.blocks import BLOCK, TRAY, Word, aligned, block_of, in_blocks
 from trustream_core.compiled import each, kernel, read, select
-from trustream_core.intake import Sheet, Word
+from trustream_core.intake import Line
 from trustream_core.kinds import Kind
 from trustream_core.links import SIGNS
 from trustream_core.signs import loop
@@ -25,13 +28,33 @@ ANSWER = np.dtype(
         ("dst_seen", np.uint32),
     ]
 )
+Answers = UInt32[Array, "tray answer"]
+
+
+class Sheet(NamedTuple):
+    lines: UInt32[Any, "events line"]
+    size: UInt32[Any, ""]
+
+    @classmethod
+    def blank(cls) -> Self:
+        return cls(aligned(TRAY, len(Line._fields)), aligned())
+
+    def line(self, i: Word) -> Line:
+        return Line(*read(self.lines, i))
 
 
 @kernel(static=1)
 def learn(
-    learner: loop.Learner, signs: loop.Signs, sheet: Sheet
-) -> tuple[loop.Signs, UInt32[Array, "block answer"]]:
+    learner: loop.Learner, state: tuple[loop.Signs, Answers], sheet: Sheet
+) -> tuple[loop.Signs, Answers]:
     """There must be room for the records of the sheet's new users."""
+    return in_blocks(partial(_learn_block, learner, sheet.lines), *state, sheet.size)
+
+
+def _learn_block(
+    learner: loop.Learner, lines: Array, signs: loop.Signs, start: Word, count: Word
+) -> tuple[loop.Signs, UInt32[Array, "block answer"]]:
+    sheet = Sheet(block_of(lines, start), count)
 
     def is_answered(i: Word) -> Bool[Array, ""]:
         return sheet.line(i).is_answered != 0

@@ -12,7 +12,6 @@ from jaxtyping import Array, Bool, UInt32
 from numpy.typing import NDArray
 
 from trustream_core import table
-from trustream_core.blocks import BLOCK
 from trustream_core.compiled import read
 from trustream_core.directory import NOBODY
 from trustream_core.kinds import Kind, Relation
@@ -53,13 +52,13 @@ class Before(NamedTuple):
 def build(rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int, cap: int) -> Table:
     """The table that `export` describes. Its `live` counts the `pairs` with a relation."""
     entries = (rows << RELATION_BITS | relations).astype(np.uint32)
-    return table.build(MASK, entries, table.Counts(0, len(entries), pairs, cap), BLOCK)
+    return table.build(MASK, entries, table.Counts(0, len(entries), pairs, cap), 0)
 
 
-def grown(links: Table) -> Table:
+def grown(links: Table, room: int) -> Table:
     entries, counts = _standing(links.view()), links.tally()
     # Without the spare room, steady churn near the limit would rebuild for every batch.
-    return table.build(MASK, entries, counts._replace(used=len(entries)), BLOCK + len(entries) // 8)
+    return table.build(MASK, entries, counts._replace(used=len(entries)), room + len(entries) // 8)
 
 
 def export(slots: NDArray[np.uint32]) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:

@@ -13,7 +13,7 @@ from jaxtyping import Array, UInt32
 from numpy.typing import NDArray
 
 from trustream_core.allocation import on_cpu, table_of
-from trustream_core.blocks import blocks
+from trustream_core.blocks import trays
 from trustream_core.compiled import kernel, read, scramble, write
 
 Entry = UInt32[Array, " words"]
@@ -60,8 +60,8 @@ def build(mask: Mask, entries: NDArray[np.uint32], counts: Counts, room: int) ->
         counts = counts._replace(size=2 * counts.size)
     free = table_of(np.broadcast_to(np.uint32(0), (counts.size, len(mask))))
     table = Table(free, on_cpu(np.array(counts, np.uint32)))
-    for block, count in blocks(entries):
-        table = _insert(mask, table, block, count)
+    for tray, count in trays(entries):
+        table = _insert(mask, table, tray, count)
     return table
 
 
@@ -97,7 +97,7 @@ def touch(mask: Mask, table: Table, key: Entry) -> UInt32[Array, ""]:
 
 @kernel(static=1)
 def _insert(
-    mask: Mask, table: Table, entries: UInt32[Array, "block words"], count: UInt32[Array, ""]
+    mask: Mask, table: Table, entries: UInt32[Array, "tray words"], count: UInt32[Array, ""]
 ) -> Table:
     def insert(i: Array, table: Table) -> Table:
         entry = read(entries, i)

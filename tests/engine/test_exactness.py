@@ -20,6 +20,7 @@ from trustream.engine.relations import Relations
 from trustream.errors import TrustreamError, UsageError
 from trustream.storage.snapshots import Shelf
 from trustream_core import allocation, table
+from trustream_core.blocks import BLOCK
 
 WARM_UP = batch(Community(30).links(200))
 
@@ -48,6 +49,13 @@ def test_any_cut_and_any_restart_gives_the_same_answers_and_state(preset, stream
 @pytest.mark.parametrize("preset", PRESETS)
 def test_one_event_at_a_time_gives_the_same(preset):
     assert in_pieces(engine(preset), WARM_UP, range(200)) == in_pieces(engine(preset), WARM_UP, [])
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_batch_may_end_anywhere_in_a_block(preset):
+    stream = batch(Community(300).links(5 * BLOCK))
+    cuts = [BLOCK - 1, 2 * BLOCK - 1, 3 * BLOCK, 3 * BLOCK + 1]
+    assert in_pieces(engine(preset), stream, cuts) == in_pieces(engine(preset), stream, [])
 
 
 def test_growth_and_sweeps_change_nothing(monkeypatch):
@@ -89,9 +97,9 @@ def test_copies_are_independent():
     assert [contents(capture.state()) for capture in captures] == [before] * 3
 
 
-def after_each_block(monkeypatch, action):
-    original = Relations._make_room
-    monkeypatch.setattr(Relations, "_make_room", lambda self: (original(self), action()))
+def between_the_kernels(monkeypatch, action):
+    original = Relations._count
+    monkeypatch.setattr(Relations, "_count", lambda self: (original(self), action()))
 
 
 def test_ctrl_c_leaves_whole_rounds_learned(monkeypatch, request):
@@ -100,7 +108,7 @@ def test_ctrl_c_leaves_whole_rounds_learned(monkeypatch, request):
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     stream, ours, expected = batch(Community(9000).links(ROUND + 10)), engine(), engine()
     expected.apply(stream[:ROUND])
-    after_each_block(monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
+    between_the_kernels(monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
     for call in lambda: ours.apply(stream), lambda: ours.ask(["u1"], ["u2"]):
         with pytest.raises(KeyboardInterrupt):
             call()
@@ -111,7 +119,7 @@ def test_ctrl_c_leaves_whole_rounds_learned(monkeypatch, request):
 def test_an_engine_that_failed_halfway_is_neither_used_nor_saved(monkeypatch):
     ours = engine()
     with monkeypatch.context() as patched, pytest.raises(MemoryError):
-        after_each_block(patched, Mock(side_effect=MemoryError))
+        between_the_kernels(patched, Mock(side_effect=MemoryError))
         ours.apply(WARM_UP)
     for call in ours.export, ours.copy, lambda: ours.apply(WARM_UP), lambda: ours.knows(["u1"]):
         with pytest.raises(TrustreamError, match="loaded again"):

@@ -31,9 +31,9 @@ def test_the_loops_are_one_kernel_that_copies_no_table(name):
     assert 'xla_cpu_small_call="true"' in entry
     assert " while(" not in entry
 
-    # A copy of blank rows is made once, and not in a loop.
+    # A copy of blank rows is made once for a block, and not for each event.
     found = re.findall(
-        r"= \w+\[(\d+)[\d,]*\]\S* (copy|dynamic-update-slice)\((?!%\w*broadcast)", program
+        r"= \w+\[(\d+),[\d,]+\]\S* (copy|dynamic-update-slice)\((?!%\w*broadcast)", program
     )
     assert {operation for rows, operation in found if int(rows) >= BLOCK} == {
         "dynamic-update-slice"

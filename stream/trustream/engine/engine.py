@@ -23,15 +23,18 @@ from trustream.engine.view import GraphView
 from trustream.errors import UsageError
 from trustream.records import Trust
 from trustream.settings import Settings
+from trustream_core.blocks import TRAY
 from trustream_core.directory import NOBODY
-from trustream_core.intake import TRAY
 from trustream_core.kinds import Kind
 
 SEMANTICS = 1
 """Raise this when the same state and events would give other results."""
 
 ROUND = TRAY
-"""Forgotten users are swept only at multiples of this many events, however batches are cut."""
+"""Forgotten users are swept only at multiples of this many events, however batches are cut.
+
+Another number would give other results.
+"""
 
 
 class Applied(NamedTuple):
@@ -190,8 +193,8 @@ class Engine:
         return outcome
 
     def _answer(self, events: Events, asked: NDArray[np.bool_] | bool) -> Outcome:
-        taken = self._relations.take(events, asked)
-        return Outcome(taken.lines, self._signs.answer(taken, self._relations.users.used))
+        lines = self._relations.take(events, asked)
+        return Outcome(lines, self._signs.answer(lines, self._relations.users.used))
 
     def _query(self, queries: Events) -> Answers:
         with self._guard:
@@ -201,7 +204,7 @@ class Engine:
         found = [np.zeros(0, np.uint32)]
         for queries in map(Events.of_links, _queries(src, dst)):
             with self._guard:
-                found.append(self._relations.take(queries, False).lines[field])
+                found.append(self._relations.take(queries, False)[field])
         return np.concatenate(found)
 
     def _needs_sweep(self) -> bool:

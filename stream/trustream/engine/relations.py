@@ -1,6 +1,6 @@
 """The compiled tables of users and links, and the kernel that takes them through events."""
 
-from typing import NamedTuple, Self
+from typing import Self
 
 import jax
 import numpy as np
@@ -10,25 +10,23 @@ from trustream.engine.events import Events, encoded
 from trustream.engine.state import State
 from trustream.settings.caps import Caps
 from trustream_core import directory, hashing, links
-from trustream_core.blocks import BLOCK, joined
-from trustream_core.intake import LINE, Sheet, Tables, Tray, take
+from trustream_core.allocation import on_cpu
+from trustream_core.blocks import TRAY, aligned, copied
+from trustream_core.intake import LINE, Line, Tables, Tray, take
 
-
-class Taken(NamedTuple):
-    lines: NDArray[np.void]  # a `Line` for each event
-    sheets: list[Sheet]  # the same, for the sign model
+SPARE = 2048
+"""Both tables always have room for this many events, so a look-up never waits for one to grow."""
 
 
 class Relations:
-    """Both tables always have room for one more block, so a query never waits for one to grow."""
-
     _tables: Tables
     _take: jax.stages.Compiled
 
     def __init__(self, keeps_links: bool, secret: hashing.Secret, tables: Tables) -> None:
         self._keeps_links, self._secret, self._tray = keeps_links, secret, Tray.blank()
+        self._lines = on_cpu(aligned(TRAY, len(Line._fields)))
         self._adopt(tables)
-        self._make_room()
+        self._make_room(SPARE)
 
     @classmethod
     def of(cls, state: State, keeps_links: bool, caps: Caps) -> Self:
@@ -38,19 +36,18 @@ class Relations:
         tables = Tables(directory.build(keys, caps.users), links.build(*pairs, caps.links))
         return cls(keeps_links, secret, tables)
 
-    def take(self, events: Events, asked: NDArray[np.bool_] | bool) -> Taken:
-        """Apply at most `TRAY` events, of which those that are `asked` want an answer."""
-        tray, count, sheets = self._tray, len(events.kinds), []
+    def take(self, events: Events, asked: NDArray[np.bool_] | bool) -> NDArray[np.void]:
+        """Apply at most `TRAY` events, and give a `Line` for each. Those `asked` want an answer."""
+        tray, count = self._tray, len(events.kinds)
         clock = np.fmax(np.minimum(np.maximum(events.times, 1), 2**32 - 1), 0)  # NaN becomes 0
         tray.events[:count, 0], tray.events[:count, 1] = events.kinds, asked
-        tray.events[:count, 2], tray.cursor[1] = clock, count
+        tray.events[:count, 2], tray.size[()] = clock, count
         tray.page.fill(events.ids)
-        for start in range(0, count, BLOCK):
-            tray.cursor[0] = start
-            self._tables, sheet = self._take(self._tables, self._secret, tray)
-            sheets.append(sheet)
-            self._make_room()
-        return Taken(joined([sheet.lines for sheet in sheets], count, LINE), sheets)
+        self._make_room(count)
+        self._tables, self._lines = self._take((self._tables, self._lines), self._secret, tray)
+        self._count()
+        self._make_room(SPARE)
+        return copied(self._lines, count, LINE)
 
     def link_slots(self) -> NDArray[np.uint32]:
         """A view of the table."""
@@ -60,14 +57,17 @@ class Relations:
         tables = Tables(*(table.copy() for table in self._tables))
         return type(self)(self._keeps_links, self._secret, tables)
 
-    def _make_room(self) -> None:
+    def _make_room(self, events: int) -> None:
         users, pairs = self._tables
-        self.users, self.links = users.tally(), pairs.tally()
-        if not self.users.fits(directory.ROOM):
-            self._adopt(self._tables._replace(users=directory.grown(users)))
-        if not self.links.fits(BLOCK):
-            self._adopt(self._tables._replace(links=links.grown(pairs)))
+        if not self.users.fits(2 * events):
+            self._adopt(self._tables._replace(users=directory.grown(users, 2 * events)))
+        if not self.links.fits(events):
+            self._adopt(self._tables._replace(links=links.grown(pairs, events)))
 
     def _adopt(self, tables: Tables) -> None:
-        self._tables = tables
-        self._take = take.compiled(self._keeps_links, tables, self._secret, self._tray)
+        self._tables, state = tables, (tables, self._lines)
+        self._take = take.compiled(self._keeps_links, state, self._secret, self._tray)
+        self._count()
+
+    def _count(self) -> None:
+        self.users, self.links = self._tables.users.tally(), self._tables.links.tally()

@@ -1,4 +1,4 @@
-"""The sign model as the engine uses it: sheets in, answers out, and its state by name."""
+"""The sign model as the engine uses it: lines in, answers out, and its state by name."""
 
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -9,16 +9,17 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from trustream.engine.relations import Taken
 from trustream.pipeline import DEPTH, beside
 from trustream.settings import Settings
-from trustream_core.blocks import joined
-from trustream_core.intake import Sheet
-from trustream_core.lessons import ANSWER, learn
+from trustream_core.allocation import on_cpu
+from trustream_core.blocks import TRAY, aligned, copied
+from trustream_core.lessons import ANSWER, Sheet, learn
 from trustream_core.signs import default, loop, packing, paper
 from trustream_core.signs.model import SignModel
 
 MODELS: dict[str, SignModel] = {"default": default, "paper": paper}
+FEW = 2048
+"""Events that are not worth a thread of their own."""
 
 
 class Signs:
@@ -30,6 +31,7 @@ class Signs:
     ) -> None:
         self._learner, self._rows = learner, len(records) // 2
         self._queued: deque[Future[NDArray[np.void]]] = deque()
+        self._sheet, self._answers = Sheet.blank(), on_cpu(aligned(TRAY, ANSWER.itemsize // 4))
         self._adopt(loop.build(records, shared))
 
     @classmethod
@@ -42,15 +44,15 @@ class Signs:
             shared = jax.tree.unflatten(jax.tree.structure(shared), leaves)
         return cls(learner, records, packing.bundle(shared))
 
-    def answer(self, taken: Taken, rows: int) -> Callable[[], NDArray[np.void]]:
+    def answer(self, lines: NDArray[np.void], rows: int) -> Callable[[], NDArray[np.void]]:
         """Start to predict each event and then learn it. `rows` are handed out after the last.
 
         Returns what waits for an `ANSWER` to each. Many events are left to another thread, so that
         this one can take the next through users and links.
         """
-        if len(taken.sheets) <= 1:
+        if len(lines) <= FEW:
             self._wait()
-            answers = self._run(taken, rows)
+            answers = self._run(lines, rows)
             return lambda: answers
         self._wait(leaving=DEPTH - 1)
         earlier = list(self._queued)
@@ -58,7 +60,7 @@ class Signs:
         def in_turn() -> NDArray[np.void]:
             for run in earlier:
                 run.result()
-            return self._run(taken, rows)
+            return self._run(lines, rows)
 
         self._queued.append(beside(in_turn))
         return self._queued[-1].result
@@ -74,14 +76,13 @@ class Signs:
         self._wait()
         return type(self)(self._learner, self._records(), self._state.shared)
 
-    def _run(self, taken: Taken, rows: int) -> NDArray[np.void]:
+    def _run(self, lines: NDArray[np.void], rows: int) -> NDArray[np.void]:
         if 2 * rows > self._capacity:
             self._adopt(loop.build(self._records(), self._state.shared, 2 * (rows - self._rows)))
-        self._rows, answers = rows, []
-        for sheet in taken.sheets:
-            self._state, words = self._learn(self._state, sheet)
-            answers.append(words)
-        return joined(answers, len(taken.lines), ANSWER)
+        self._rows, self._sheet.size[()] = rows, len(lines)
+        self._sheet.lines.ravel()[: lines.nbytes // 4] = lines.view(np.uint32)
+        self._state, self._answers = self._learn((self._state, self._answers), self._sheet)
+        return copied(self._answers, len(lines), ANSWER)
 
     def _wait(self, leaving: int = 0) -> None:
         """A run that has failed stays in the queue, and so fails all that come after it."""
@@ -94,7 +95,7 @@ class Signs:
 
     def _adopt(self, state: loop.Signs) -> None:
         self._state, self._capacity = state, len(state.records)
-        self._learn = learn.compiled(self._learner, state, Sheet.blank())
+        self._learn = learn.compiled(self._learner, (state, self._answers), self._sheet)
 
 
 def _by_name(shared: Any) -> dict[str, Any]:
