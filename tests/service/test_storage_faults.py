@@ -7,9 +7,12 @@ import signal
 from dataclasses import replace
 
 import pytest
+from typer.testing import CliRunner
 
 from tests.service.rig.deployment import BRISK
 from tests.service.rig.waiting import wait_until
+from trustream.cli import app
+from trustream.kafka.admin import Admin
 from trustream.storage.snapshots import Shelf
 
 pytestmark = pytest.mark.kafka
@@ -46,6 +49,21 @@ def test_followers_that_missed_the_truncated_journal_load_a_snapshot(service):
         service.audit()
     assert "Leading" in sleeper.log
     assert "Leading" in newcomer.log
+
+
+def test_record_begins_again_if_the_journal_is_truncated_before_its_first_fetch(
+    service, monkeypatch
+):
+    leader = service.start(*BRISK).leading()
+    learn_until_truncated(service)
+    leader.stop()
+    service.start().leading()
+    service.send_links(50)
+    service.settle()
+    starts, log = iter([0, service.journal_start()]), service.folder / "log"
+    monkeypatch.setattr(Admin, "journal_start", lambda _: next(starts))
+    CliRunner().invoke(app, ["record", f"--out={log}", *service.where], catch_exceptions=False)
+    assert len(log.read_text().splitlines()) == 50
 
 
 def test_damaged_snapshots_are_passed_over_until_none_is_left(service):

@@ -13,6 +13,7 @@ from trustream.errors import TrustreamError
 from trustream.kafka.access import access_of, require
 from trustream.kafka.admin import Admin
 from trustream.kafka.cluster import Cluster
+from trustream.kafka.errors import OffsetGoneError
 from trustream.kafka.journal import Claim, Entry, JournalReader, Step, events_of
 from trustream.kafka.sending import Records, deliver
 from trustream.kafka.topics import ensure_topics
@@ -67,14 +68,31 @@ def _applied(admin: Admin, follow: bool) -> Iterator[pl.DataFrame]:
 
 def _entries(admin: Admin, follow: bool) -> Iterator[Entry]:
     """All that is committed by now, or with `follow` by the time of the signal to stop."""
-    topic, pulse = admin.cluster.journal, Pulse()
+    pulse = Pulse()
     if follow:
         pulse.stop_on_signals()
+    has_begun = False
+    while True:
+        try:
+            for entry in _from_the_start(admin, follow, pulse):
+                has_begun = True
+                yield entry
+            return
+        except OffsetGoneError:
+            # The leader may truncate the journal just before the first fetch, which leaves no gap.
+            if has_begun:
+                raise TrustreamError(
+                    "the journal was truncated or recreated while it was being read. Try again, or"
+                    " raise service.keep_journal"
+                ) from None
+
+
+def _from_the_start(admin: Admin, follow: bool, pulse: Pulse) -> Iterator[Entry]:
     with closing(JournalReader(admin.cluster, admin.journal_start())) as journal:
         while follow and not pulse.stopping:
             yield from (entry for entry, _ in journal.read())
         end = admin.journal_end()
         while journal.offset < end:
             if not (entries := journal.read()):
-                admin.layout([topic])  # a reader would wait for a dead broker for ever
+                admin.layout([admin.cluster.journal])  # or a dead broker would be awaited for ever
             yield from (entry for entry, _ in entries)
