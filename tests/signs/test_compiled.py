@@ -33,11 +33,11 @@ def test_the_loops_are_one_kernel_that_copies_no_table(name):
 
     # A copy of blank rows is made once for a block, and not for each event.
     found = re.findall(
-        r"= \w+\[(\d+),[\d,]+\]\S* (copy|dynamic-update-slice)\((?!%\w*broadcast)", program
+        r"= \w+\[(\d+)([\d,]*)\]\S* (copy|dynamic-update-slice)\((?!%\w*broadcast)", program
     )
-    assert {operation for rows, operation in found if int(rows) >= BLOCK} == {
-        "dynamic-update-slice"
-    }
+    # The threshold's histogram is a vector as long as a block, and is copied when it moves.
+    large = {operation for rows, axes, operation in found if int(rows) >= (BLOCK if axes else 2048)}
+    assert large == {"dynamic-update-slice"}
 
 
 @given(st.lists(st.text(max_size=MAX_ID_BYTES // 4), min_size=8, max_size=8))
