@@ -11,7 +11,10 @@ from jaxtyping import Array, UInt32
 from numpy.typing import DTypeLike, NDArray
 
 TRAY = 1 << 16
-"""The most rows in one call. Each call has to win the GIL back, so there should be few."""
+"""The most rows in one call. Each call has to win the GIL back, so there should be few.
+
+The engine also sweeps at multiples of this, so another number would give other results.
+"""
 BLOCK = 512
 """The rows that a kernel works on together. Their memory fits the cache."""
 ALIGNMENT = 64

@@ -31,13 +31,13 @@ class Found(NamedTuple):
     refused: Bool[Array, ""]  # it needed a new user, and there are too many
 
 
-def build(keys: NDArray[np.uint32], cap: int) -> Table:
+def build(keys: NDArray[np.uint32], cap: int, room: int) -> Table:
     """The directory in which `keys` have the rows from 1 upwards.
 
     Its `used` counts the rows handed out, with NOBODY and the retired, and its `live` the users.
     """
     entries = np.column_stack([keys, np.arange(1, len(keys) + 1, dtype=np.uint32)])
-    return table.build(MASK, entries, table.Counts(0, len(keys) + 1, len(keys), cap), 0)
+    return table.build(MASK, entries, table.Counts(0, len(keys) + 1, len(keys), cap), room)
 
 
 def grown(directory: Table, room: int) -> Table:

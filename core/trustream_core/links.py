@@ -49,10 +49,12 @@ class Before(NamedTuple):
     refused: Bool[Array, ""]  # it needed a new pair, and there are too many
 
 
-def build(rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int, cap: int) -> Table:
+def build(
+    rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int, cap: int, room: int
+) -> Table:
     """The table that `export` describes. Its `live` counts the `pairs` with a relation."""
     entries = (rows << RELATION_BITS | relations).astype(np.uint32)
-    return table.build(MASK, entries, table.Counts(0, len(entries), pairs, cap), 0)
+    return table.build(MASK, entries, table.Counts(0, len(entries), pairs, cap), room)
 
 
 def grown(links: Table, room: int) -> Table:

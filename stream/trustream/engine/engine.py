@@ -31,10 +31,7 @@ SEMANTICS = 1
 """Raise this when the same state and events would give other results."""
 
 ROUND = TRAY
-"""Forgotten users are swept only at multiples of this many events, however batches are cut.
-
-Another number would give other results.
-"""
+"""Forgotten users are swept only at multiples of this many events, however batches are cut."""
 
 
 class Applied(NamedTuple):

@@ -26,15 +26,14 @@ class Relations:
         self._keeps_links, self._secret, self._tray = keeps_links, secret, Tray.blank()
         self._lines = on_cpu(aligned(TRAY, len(Line._fields)))
         self._adopt(tables)
-        self._make_room(SPARE)
 
     @classmethod
     def of(cls, state: State, keeps_links: bool, caps: Caps) -> Self:
         secret, pieces = hashing.new_secret(), state.frames["users"].iter_slices(hashing.PIECE)
         keys = hashing.keys(secret, (encoded(piece["user"]) for piece in pieces))
         pairs = state.arrays["pairs"] + 1, state.arrays["relations"], state.facts["links"]
-        tables = Tables(directory.build(keys, caps.users), links.build(*pairs, caps.links))
-        return cls(keeps_links, secret, tables)
+        users = directory.build(keys, caps.users, 2 * SPARE)
+        return cls(keeps_links, secret, Tables(users, links.build(*pairs, caps.links, SPARE)))
 
     def take(self, events: Events, asked: NDArray[np.bool_] | bool) -> NDArray[np.void]:
         """Apply at most `TRAY` events, and give a `Line` for each. Those `asked` want an answer."""
