@@ -5,7 +5,11 @@ import signal
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
 
 from tests.service.rig.waiting import wait_until
 
@@ -39,7 +43,70 @@ class Broker:
         if self._process.poll() is None:
             os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
-            wait_until(lambda: not listens(self.address), "the broker to die")
+            wait_until(lambda: not any(map(listens, self.address.split(","))), "Kafka to die")
+
+
+class ThreeBrokers(Broker):
+    """A cluster with Kafka's default timeouts. Its brokers have the ids 1, 2 and 3."""
+
+    IDS = 1, 2, 3
+
+    def __init__(self, folder, *properties):
+        super().__init__(folder, *properties)
+        self._options.append("--brokers=3")
+        self._restarted = []
+
+    def kill(self):
+        for broker in self._restarted:
+            broker.kill()
+        super().kill()
+
+    def address_of(self, broker):
+        return self.address.split(",")[broker - 1]
+
+    def signal(self, broker, number):
+        os.kill(self._pid(broker), number)
+
+    def stop(self, broker, number=signal.SIGKILL):
+        process = Path(f"/proc/{self._pid(broker)}")
+        self.signal(broker, number)
+        wait_until(lambda: not process.exists(), f"broker {broker} to end")
+
+    def restart(self, *brokers):
+        """Start those that were stopped, and wait until every replica has caught up."""
+        started = [Broker(self.folder / f"broker-{broker}") for broker in brokers]
+        self._restarted += started
+        with ThreadPoolExecutor() as pool:  # one alone may lack a quorum
+            list(pool.map(Broker.start, started))
+        self.await_replicas()
+
+    def await_replicas(self):
+        def are_in_sync():
+            topics = self.topics().values()
+            each = [partition for topic in topics for partition in topic.partitions.values()]
+            return each and all(len(p.isrs) == len(p.replicas) for p in each)
+
+        wait_until(are_in_sync, "every replica to catch up")
+
+    def leader_of(self, topic):
+        """The broker that leads the first partition. An internal topic has no other."""
+
+        def find():
+            found = self.topics().get(topic)
+            return found and max(found.partitions[0].leader, 0)
+
+        return wait_until(find, f"a leader of {topic}")
+
+    def topics(self):
+        """As a new client sees them, or none if it gets no answer."""
+        try:
+            client = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+            return client.list_topics(timeout=3).topics
+        except KafkaException:
+            return {}
+
+    def _pid(self, broker):
+        return int((self.folder / f"broker-{broker}/pid").read_text())
 
 
 def listens(address):
