@@ -117,6 +117,16 @@ groups:
             Check the free space and the permissions of --state; the leader's log has the error.
             Until then the journal grows, profiles go stale, and forgotten users are not erased.
 
+      - alert: TrustreamUnsafeTopic
+        expr: max by (job) (trustream_unsafe_topics) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of the topics of {{ $labels.job }} may lose records if a broker fails."
+          action: >-
+            Run `trustream topics`, or read a learner's log. Both name the topic and the setting,
+            and give the command that mends it. Until then the guarantees do not hold.
+
       - alert: TrustreamRefreshOld
         # Remove this rule if the service is meant to have no refresher.
         expr: >-

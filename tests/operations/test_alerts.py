@@ -37,6 +37,7 @@ EVENT, SNAPSHOT, REFRESH = (
     f"trustream_{name}_timestamp_seconds" for name in ("event", "snapshot", "refresh")
 )
 TRAINING, SILENCE = "trustream_refresh_duration_seconds", "trustream_silence_seconds"
+UNSAFE = "trustream_unsafe_topics"
 SNAPSHOT_EVERY, REFRESH_EVERY = (
     f"trustream_{name}_every_seconds" for name in ("snapshot", "refresh")
 )
@@ -44,6 +45,7 @@ SNAPSHOT_EVERY, REFRESH_EVERY = (
 EVERYWHERE = {"up": steady(1), READY: steady(1), SILENCE: steady(0.1)} | dict.fromkeys(
     [SNAPSHOT_EVERY, REFRESH_EVERY], steady(60)
 )
+EVERYWHERE |= {UNSAFE: steady(0)}
 ONLY_A_LEADER_KNOWS = {
     LAG: steady(50),
     BLOCKED: steady(0),
@@ -99,6 +101,8 @@ CASES = {
     "snapshots stop": ({SNAPSHOT: halts(NOW)}, {}, ["SnapshotOld"]),
     "no snapshot ever": ({SNAPSHOT: UNKNOWN}, {}, ["SnapshotOld"]),
     "snapshots are rare by choice": ({SNAPSHOT: halts(NOW), SNAPSHOT_EVERY: steady(7200)}, {}, []),
+    "an unsafe topic": ({}, later({UNSAFE: steady(2)}, STANDBY), ["UnsafeTopic"]),
+    "a topic that is mended at once": ({UNSAFE: lambda minute: int(0 < minute < 4)}, {}, []),
     "refreshes stop": ({REFRESH: halts(NOW)}, {}, ["RefreshOld"]),
     "no refresher leads": (later({REFRESH: UNKNOWN, TRAINING: UNKNOWN}), {}, ["RefreshOld"]),
     "a refresher that has not had to train": ({TRAINING: UNKNOWN}, {}, []),

@@ -86,6 +86,9 @@ class LearnerMetrics(ReplicaMetrics):
         self.blocked = self._gauge("blocked_records", "Input records behind an open transaction")
         self.snapshot_time = self._gauge("snapshot_timestamp_seconds", "When one was last written")
         self.snapshot_failures = self._counter("snapshot_failures", "Snapshots that failed")
+        self.unsafe_topics = self._gauge(
+            "unsafe_topics", "Our topics whose settings void the guarantees", 0
+        )
         self.dead_letters = self._counter(
             "dead_letters", "Records not applied", reason=DEAD_LETTER_REASONS
         )

@@ -21,6 +21,8 @@ class ServiceConfig:
     """The start of every topic, group and transactional id."""
     partitions: Annotated[int, Ge(1)] = 8
     """Of the events, predictions and profiles topics, when trustream creates them."""
+    replicas: Annotated[int, Ge(1)] | None = None
+    """Of the topics that trustream creates. By default one on each broker, up to three."""
     refresh_every: Seconds = 60
     """From the end of one refresh of the profiles to the start of the next."""
     snapshot_every: Seconds = 60
