@@ -23,6 +23,7 @@ BENCHMARKS = (
     "latency",
     "lookups",
     "takeover",
+    "failover",
     "refresh",
     "interfaces.commands",
     "interfaces.formats",

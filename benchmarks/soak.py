@@ -1,4 +1,4 @@
-"""Three learners under seeded random faults, then one left in peace, and an audit of it all.
+"""Three learners and three brokers under seeded random faults, a calm stretch, and an audit.
 
     uv run python -m benchmarks.soak
 
@@ -13,12 +13,13 @@ import signal
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from tests.service.rig.broker import QUICK_ELECTIONS, Broker
+from tests.service.rig.broker import QUICK_ELECTIONS, ThreeBrokers
 from tests.service.rig.deployment import Deployment
 from tests.service.rig.points import COMMIT, SNAPSHOT
 from tests.service.rig.process import Process
@@ -35,12 +36,13 @@ MOST_GROWTH = 1.1
 class Storm:
     """Each fault strikes while a portion of the events flows."""
 
-    def __init__(self, service: Deployment, broker: Broker, portion: int) -> None:
-        self._service, self._broker = service, broker
+    def __init__(self, service: Deployment, brokers: ThreeBrokers, portion: int) -> None:
+        self._service, self._brokers = service, brokers
         self._feed = partial(service.send_links, portion, USERS)
         self.learners = [service.start() for _ in range(LEARNERS)]
 
     def faults(self) -> dict[str, Callable[[Process], None]]:
+        holders = self._brokers.holders(self._service).items()
         return {
             **{f"kill at {point}": partial(self._kill_at, point) for point in COMMIT + SNAPSHOT},
             **{f"pause at {point}": partial(self._pause_at, point) for point in COMMIT},
@@ -51,7 +53,10 @@ class Storm:
             "kill every learner": self._kill_all,
             "hand over": self._hand_over,
             "damage a snapshot": self._damage_snapshot,
-            "kill the broker": self._kill_broker,
+            **{f"kill {duty}": partial(self._kill_broker, holder) for duty, holder in holders},
+            **{f"freeze {duty}": partial(self._freeze_broker, holder) for duty, holder in holders},
+            "lose two brokers": partial(self._lose_brokers, 2),
+            "lose every broker": partial(self._lose_brokers, 3),
         }
 
     def strike(self, fault: Callable[[Process], None]) -> None:
@@ -114,12 +119,34 @@ class Storm:
         self.learners[0] = self._service.start()
         wait_until(lambda: newest not in shelf.numbers(), "the damage to be cleared")
 
-    def _kill_broker(self, leader: Process) -> None:
+    def _kill_broker(self, holder: Callable[[], int], leader: Process) -> None:
+        with self._in_a_transaction(leader):
+            self._brokers.stop(victim := holder())
+        self._service.await_predictions()
+        self._brokers.restart(victim)
+
+    def _freeze_broker(self, holder: Callable[[], int], leader: Process) -> None:
+        with self._in_a_transaction(leader):
+            self._brokers.send_signal(victim := holder(), signal.SIGSTOP)
+        self._service.await_predictions()
+        self._brokers.send_signal(victim, signal.SIGCONT)
+        self._brokers.await_replicas()
+
+    def _lose_brokers(self, count: int, leader: Process) -> None:
+        """Nothing can be committed until they are back, and no learner may exit meanwhile."""
+        spared = self._brokers.leader_of(self._service.cluster.journal)
+        victims = sorted(self._brokers.IDS, key=spared.__eq__)[:count]
+        with self._in_a_transaction(leader):
+            for victim in victims:
+                self._brokers.stop(victim)
+        wait_until(lambda: leader.metric("leader") != 1, "the leader to give up")
+        self._brokers.restart(*victims)
+
+    @contextmanager
+    def _in_a_transaction(self, leader: Process) -> Iterator[None]:
         self._spring(leader, "journaled", "wait")
-        self._broker.kill()
+        yield
         leader.release("journaled")
-        self._broker.start()
-        wait_until(lambda: self._service.admin.input_offsets(), "the broker")
 
     def _epochs(self) -> int:
         return sum(learner.log.count("Leading") for learner in self.learners)
@@ -139,17 +166,17 @@ def calm_memory(service: Deployment, portion: int) -> list[int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--faults", type=int, default=105)
+    parser.add_argument("--faults", type=int, default=84)
     parser.add_argument("--events", type=int, default=5_000_000)
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the logs")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as scratch,
-        Broker(Path(scratch, "kafka"), QUICK_ELECTIONS) as broker,
-        Deployment(broker.address, options.keep or Path(scratch)) as service,
+        ThreeBrokers(Path(scratch, "kafka"), QUICK_ELECTIONS) as brokers,
+        Deployment(brokers.address, options.keep or Path(scratch)) as service,
     ):
         service.options += ["--set=service.snapshot_every=1", "--set=service.keep_journal=0"]
-        storm = Storm(service, broker, int(options.events * (1 - CALM_SHARE) / options.faults) + 1)
+        storm = Storm(service, brokers, int(options.events * (1 - CALM_SHARE) / options.faults) + 1)
         faults = storm.faults()
         names = (list(faults) * options.faults)[: options.faults]
         random.Random(options.seed).shuffle(names)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from trustream.cli.options import KafkaOptions, SettingsOptions
+from trustream.errors import TrustreamError
 
 
 def topics(
@@ -26,16 +27,19 @@ def topics(
     from trustream.kafka.access import access_of
     from trustream.kafka.admin import Admin
     from trustream.kafka.cluster import Cluster, sources_of
-    from trustream.kafka.topics import ensure_topics, topics_of
+    from trustream.kafka.topics import REPLICAS, ensure_topics, topics_of, unsafe_topics
 
     chosen = kafka.load(settings)
     config = chosen.service
     names = Cluster("", config.prefix, sources_of(chosen))
     wanted = topics_of(names, config.partitions)
     if print_only:
-        configs = [" ".join(f"{k}={v}" for k, v in topic.config.items()) for topic in wanted]
-        rows = [(t.name, t.partitions, text) for t, text in zip(wanted, configs, strict=True)]
-        print_table(rows, ["topic", "partitions", "settings"])
+        replicas = config.replicas or REPLICAS
+        rows = [
+            (t.name, t.partitions, replicas, " ".join(map("=".join, t.config(replicas).items())))
+            for t in wanted
+        ]
+        print_table(rows, ["topic", "partitions", "replicas", "settings"])
         print()
         allowed: dict[tuple[str, str], list[str]] = {}
         for kind, name, operation in access_of(names, use):
@@ -43,8 +47,12 @@ def topics(
         access = [(*resource, ", ".join(operations)) for resource, operations in allowed.items()]
         print_table(access, ["resource", "name", "operations"])
     else:
-        created = ensure_topics(Admin(Cluster.of(chosen)), config.partitions, "topics")
-        print_table((t.name, "created" if t.name in created else "verified") for t in wanted)
+        admin = Admin(Cluster.of(chosen))
+        created, unsafe = ensure_topics(admin, config.partitions, "topics"), unsafe_topics(admin)
+        outcomes = dict.fromkeys(created, "created") | dict.fromkeys(unsafe, "unsafe")
+        print_table((topic.name, outcomes.get(topic.name, "verified")) for topic in wanted)
+        if unsafe:
+            raise TrustreamError("\n".join(unsafe.values()))
 
 
 COMMANDS = [topics]

@@ -1,19 +1,21 @@
 """The ACLs that each use of a service needs, and which of them a client lacks."""
 
 from collections.abc import Iterable
-from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, Literal
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka import KafkaError
+from confluent_kafka.admin import TopicDescription  # type: ignore[attr-defined]
 
 from trustream.errors import TrustreamError
-from trustream.kafka.admin import Admin
-from trustream.kafka.cluster import DEADLINE, Cluster
-from trustream.kafka.errors import DENIALS, Acl, BrokerError, failure, lacking
+from trustream.kafka.admin import Admin, describing, describing_group
+from trustream.kafka.cluster import Cluster
+from trustream.kafka.errors import DENIALS, Acl, BrokerError, lacking
 from trustream.kafka.handshake import reach
 
 Use = Literal["run", "server", "topics", "publish", "record", "status", "consumer"]
+NOT_FOR_US = (*DENIALS, KafkaError.UNKNOWN_TOPIC_OR_PART)
+"""The errors which say that there is no description for this user."""
 
 
 def access_of(cluster: Cluster, use: Use = "run") -> list[Acl]:
@@ -46,33 +48,27 @@ def access_of(cluster: Cluster, use: Use = "run") -> list[Acl]:
     }[use]
 
 
-def check_access(admin: Admin, acls: list[Acl]) -> dict[str, int | None]:
+def check_access(admin: Admin, acls: list[Acl]) -> dict[str, TopicDescription | None]:
     """Log in, and name every ACL that is lacking, before the work that needs it comes up.
 
-    Returns the partitions of each topic, or None where it does not exist. A transactional id
+    Returns the description of each topic, or None where it does not exist. A transactional id
     cannot be tried without fencing its holder, so it is left for the takeover.
     """
     reach(admin.cluster)
     topics = list(dict.fromkeys(acl.name for acl in acls if acl.kind == "topic"))
-    asked = admin.client.describe_topics(
-        TopicCollection(topics), include_authorized_operations=True, request_timeout=DEADLINE
-    )
-    found = {topic: _outcome(answer) for topic, answer in asked.items()}
-    lacks = [a for a in acls if a.kind == "topic" and _denies(found[a.name], a.operation)]
+    found = admin.ask(describing(topics, with_acls=True), NOT_FOR_US)
+    lacks = [a for a in acls if a.kind == "topic" and denies(found[a.name], a.operation)]
     if admin.cluster.properties:
         lacks += _lacking_groups(admin, [acl for acl in acls if acl.kind == "group"])
     if lacks:
         raise lacking(lacks)
-    return {
-        topic: None if isinstance(about, KafkaError) else len(about.partitions)
-        for topic, about in found.items()
-    }
+    return {name: None if isinstance(about, KafkaError) else about for name, about in found.items()}
 
 
 def require(admin: Admin, acls: list[Acl]) -> None:
     """As `check_access`, for those who create no topic."""
-    for topic, partitions in check_access(admin, acls).items():
-        if not partitions:
+    for topic, about in check_access(admin, acls).items():
+        if not about:
             raise no_topic(admin.cluster, topic)
 
 
@@ -90,31 +86,17 @@ def _each(kind: str, names: Iterable[str], operation: str) -> list[Acl]:
 
 
 def _lacking_groups(admin: Admin, acls: list[Acl]) -> list[Acl]:
-    """A coordinator that is still loading cannot say. It refuses the group's first use instead."""
-    lacks = []
-    for acl in acls:
-        asked = admin.client.describe_consumer_groups(
-            [acl.name], include_authorized_operations=True, request_timeout=DEADLINE
-        )
-        with suppress(BrokerError):
-            lacks += [acl] if _denies(_outcome(asked[acl.name]), acl.operation) else []
+    """A coordinator that cannot say refuses the group's first use instead."""
+    lacks, expected = [], (*NOT_FOR_US, KafkaError.GROUP_ID_NOT_FOUND)
+    with suppress(BrokerError):
+        for acl in acls:
+            found = admin.ask(describing_group(acl.name, with_acls=True), expected)[acl.name]
+            lacks += [acl] if denies(found, acl.operation) else []
     return lacks
 
 
-def _outcome(answer: Future[Any]) -> Any:
-    """A description, or the error which says that there is none for us."""
-    try:
-        return answer.result(2 * DEADLINE)
-    except TimeoutError:
-        raise BrokerError("Kafka did not answer in time") from None
-    except KafkaException as raised:
-        error = raised.args[0]
-        if error.code() in (*DENIALS, KafkaError.UNKNOWN_TOPIC_OR_PART):
-            return error
-        raise failure(error) from None
-
-
-def _denies(outcome: Any, operation: str) -> bool:
+def denies(outcome: Any, operation: str) -> bool:
+    """Whether a description with ACLs, or the error in its place, rules out this operation."""
     if isinstance(outcome, KafkaError):
         # Any other operation would have let us describe it. Of this one we cannot tell.
         return outcome.code() in DENIALS and operation != "DescribeConfigs"

@@ -4,7 +4,7 @@ import logging
 import os
 import socket
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
@@ -18,7 +18,12 @@ if TYPE_CHECKING:
     from trustream.settings import Settings
 
 DEADLINE = 10.0
-"""Seconds that any call may wait for a broker."""
+"""Seconds that a call may wait for a broker that does not answer."""
+FAILOVER_SECONDS = 25.0
+"""How long a call waits for other brokers to take over from a dead one.
+
+By default Kafka takes 9 seconds to notice, and a few more if it also lost its controller.
+"""
 MAX_MESSAGE_BYTES = 1_000_000
 
 Office = Literal["learner", "refresher"]
@@ -40,6 +45,9 @@ class Cluster:
     """The platform's own topics."""
     properties: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
     """The operator's, for every client. They hold secrets."""
+    replicas: int | None = None
+    """Of our topics, if the operator chose."""
+    _discovered: list[str] = field(default_factory=list, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         outputs = {self.predictions, self.profiles, self.dead_letters, self.journal}
@@ -49,9 +57,10 @@ class Cluster:
     @classmethod
     def of(cls, settings: "Settings") -> Self:
         config = settings.service
-        return cls.at(
+        cluster = cls.at(
             config.bootstrap_servers, config.prefix, config.kafka_config, sources_of(settings)
         )
+        return replace(cluster, replicas=config.replicas)
 
     @classmethod
     def at(
@@ -105,6 +114,18 @@ class Cluster:
         """The group that elects its holder, and the transactional id that fences the last one."""
         return f"{self.prefix}.{office}"
 
+    def discover(self, client: AdminClient, timeout: float) -> list[int]:
+        """Return the ids of the live brokers, and let later clients start from any of them.
+
+        Otherwise no new client could connect while the one broker in `servers` is down.
+        """
+        brokers = client.list_topics(self.journal, timeout).brokers
+        self._discovered[:] = [
+            f"[{each.host}]:{each.port}" if ":" in each.host else f"{each.host}:{each.port}"
+            for each in brokers.values()
+        ]
+        return sorted(brokers)
+
     def admin(self, properties: dict[str, Any] | None = None) -> AdminClient:
         return self._open(AdminClient, {}, properties or {})
 
@@ -145,7 +166,12 @@ class Cluster:
 
     def _common(self) -> dict[str, Any]:
         return {
-            "bootstrap.servers": self.servers,
+            "bootstrap.servers": ",".join([self.servers, *self._discovered]),
+            # A frozen broker keeps its connections open. By default a client waits a minute for
+            # its answer, and five before it asks who leads now.
+            "socket.timeout.ms": int(DEADLINE * 1000),
+            "topic.metadata.refresh.interval.ms": 3000,
+            "metadata.max.age.ms": 900_000,  # the default, which would follow the line above
             "client.id": process_name(),
             "allow.auto.create.topics": False,
             "reconnect.backoff.max.ms": 1000,

@@ -3,10 +3,10 @@
 This only keeps processes out of each other's way. What makes two leaders harmless is the outbox.
 """
 
-from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from trustream.kafka.cluster import Cluster, Office, process_name
-from trustream.kafka.errors import BrokerError, failure, translated
+from trustream.kafka.errors import raise_if_permanent, translated
 
 
 class Election:
@@ -23,21 +23,22 @@ class Election:
                 "partition.assignment.strategy": "cooperative-sticky",
                 "session.timeout.ms": int(session_timeout * 1000),
                 "heartbeat.interval.ms": 250,
+                "coordinator.query.interval.ms": 2000,  # in case it is frozen, and has moved
                 "auto.offset.reset": "latest",
             }
         )
+        # A session is also lost when its coordinator dies. Then nobody else can be elected, so a
+        # leader goes on until the group has chosen again, or until it is fenced.
         self._consumer.subscribe(
-            [cluster.journal], on_assign=self._win, on_revoke=self._lose, on_lost=self._lose
+            [cluster.journal], on_assign=self._win, on_revoke=self._lose, on_lost=lambda *_: None
         )
 
     @translated()
     def is_won(self, wait: float = 0) -> bool:
         """A process that has not asked for five minutes is taken for stuck, and replaced."""
         notice = self._consumer.poll(wait)
-        error: KafkaError | None = None if notice is None else notice.error()
         # The client rejoins by itself after anything that can pass.
-        if error and not isinstance(refusal := failure(error), BrokerError):
-            raise refusal
+        raise_if_permanent(None if notice is None else notice.error())
         return self._won
 
     def close(self) -> None:
@@ -49,7 +50,7 @@ class Election:
             partition.offset = OFFSET_END
         consumer.incremental_assign(given)
         consumer.pause(given)
-        self._won |= bool(given)
+        self._won = bool(consumer.assignment())
 
     def _lose(self, _: Consumer, taken: list[TopicPartition]) -> None:
         self._won &= not taken

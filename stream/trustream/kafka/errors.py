@@ -17,11 +17,29 @@ DENIALS = {
 }
 NEEDS_AN_OPERATOR = {
     **{code: f"This user lacks {what}. {GRANT}" for code, what in DENIALS.items()},
-    KafkaError.POLICY_VIOLATION: "Create the topics of `trustream topics --print` yourself.",
+    **dict.fromkeys(
+        [KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG],
+        "Create the topics of `trustream topics --print` yourself.",
+    ),
     KafkaError.INVALID_SESSION_TIMEOUT: "Set service.session_timeout within the broker's limits.",
     KafkaError.INVALID_TRANSACTION_TIMEOUT: "Allow a transaction.max.timeout.ms of a minute.",
     KafkaError.MSG_SIZE_TOO_LARGE: "Raise max.message.bytes on the topic.",
+    KafkaError.RECORD_LIST_TOO_LARGE: "Raise segment.bytes on the topic.",
+    KafkaError.INVALID_RECORD: "Take compaction or record validation off the topic.",
+    KafkaError.INVALID_TIMESTAMP: "Correct this machine's clock.",
+    KafkaError.TOPIC_EXCEPTION: "Choose another --prefix.",
+    KafkaError.INVALID_GROUP_ID: "Choose another --prefix.",
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL: "Another program uses our group: change --prefix.",
+    KafkaError.INVALID_PARTITIONS: "Set service.partitions within the broker's limits.",
+    KafkaError.UNSUPPORTED_COMPRESSION_TYPE: "Choose another compression.type.",
+    KafkaError.UNSUPPORTED_FOR_MESSAGE_FORMAT: "Raise message.format.version on the topic.",
 }
+UNSUPPORTED = (
+    KafkaError._UNSUPPORTED_FEATURE,
+    KafkaError.UNSUPPORTED_VERSION,
+    KafkaError.INVALID_REQUEST,
+)
+NEEDS_KAFKA = "trustream needs the transactions and topic ids of Apache Kafka 2.8 or later."
 
 
 class Acl(NamedTuple):
@@ -38,12 +56,26 @@ class OffsetGoneError(BrokerError):
     """The next record to read is not in its partition."""
 
 
+class UnsupportedError(BrokerError):
+    """The broker lacks a feature. This is permanent only if new clients are told so too.
+
+    librdkafka assumes the features of a very old broker where a connection broke at its start.
+    """
+
+
 def failure(error: KafkaError) -> TrustreamError:
     if error.code() in NEEDS_AN_OPERATOR:
         return TrustreamError(f"Kafka refused: {error.str()}. {NEEDS_AN_OPERATOR[error.code()]}")
+    if error.code() in UNSUPPORTED:
+        return UnsupportedError(f"Kafka refused: {error.str()}. {NEEDS_KAFKA}")
     if error.code() == KafkaError._AUTO_OFFSET_RESET:
         return OffsetGoneError(f"Kafka: {error.str()}")
     return BrokerError(f"Kafka: {error.str()}")
+
+
+def raise_if_permanent(error: KafkaError | None) -> None:
+    if error and not isinstance(refusal := failure(error), BrokerError):
+        raise refusal
 
 
 def lacking(acls: Iterable[Acl]) -> TrustreamError:

@@ -44,7 +44,7 @@ class Door:
 
     def opens(self) -> bool:
         try:
-            self._client.list_topics(self._cluster.journal, KNOCK_SECONDS)
+            self._cluster.discover(self._client, KNOCK_SECONDS)
         except KafkaException:
             self._client.poll(0)
             return False

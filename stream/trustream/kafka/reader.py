@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from trustream.kafka.admin import partitions
 from trustream.kafka.cluster import Cluster, Offsets
-from trustream.kafka.errors import failure, translated
+from trustream.kafka.errors import failure, raise_if_permanent, translated
 
 IDLE_SECONDS = 0.1
 """How long a read waits for a first record. One that arrives ends the wait."""
@@ -69,7 +69,13 @@ class Reader:
     def __init__(self, cluster: Cluster, offsets: Offsets) -> None:
         self.offsets = offsets
         """Where the next read goes on. It is replaced, never changed in place."""
-        self.consumer = cluster.consumer({"enable.partition.eof": True})
+        self.consumer = cluster.consumer(
+            {
+                "enable.partition.eof": True,
+                "on_commit": lambda error, _: raise_if_permanent(error),
+                "session.timeout.ms": 3000,  # how long a commit, and so `close`, awaits the group
+            }
+        )
         self.consumer.assign(partitions(offsets))
 
     @translated()
@@ -88,6 +94,15 @@ class Reader:
             offsets[topic][partition] = max(offsets[topic][partition], offset)
         self.offsets = offsets
         return Polled([m for m in messages if not m.error()] if notices else messages)
+
+    @translated()
+    def commit_for_lag_tools(self, offsets: Offsets) -> None:
+        """Move the group's offsets, without waiting and without retrying.
+
+        They are not part of a transaction, because `send_offsets_to_transaction` can outlast its
+        timeout for good when a coordinator dies.
+        """
+        self.consumer.commit(offsets=partitions(offsets), asynchronous=True)
 
     def _take(self, wait: float) -> list[Message]:
         """What has arrived. `consume` with a timeout would wait for a full handful."""

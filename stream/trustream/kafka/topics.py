@@ -1,25 +1,29 @@
-"""The topics of a service."""
+"""The topics of a service: their settings, their creation, and the check of existing ones."""
 
+import json
 import logging
-import time
-from typing import NamedTuple
+import shlex
+from typing import Any, NamedTuple
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
     ConfigResource,
     NewTopic,
     ResourceType,
+    TopicDescription,
 )
 
 from trustream.errors import TrustreamError
-from trustream.kafka.access import Use, access_of, check_access, no_topic
-from trustream.kafka.admin import Admin
+from trustream.kafka.access import NOT_FOR_US, Use, access_of, check_access, denies, no_topic
+from trustream.kafka.admin import Admin, describing
 from trustream.kafka.cluster import DEADLINE, MAX_MESSAGE_BYTES, Cluster
-from trustream.kafka.errors import DENIALS, Acl, BrokerError, translated
+from trustream.kafka.errors import DENIALS, NEEDS_KAFKA, Acl, BrokerError
 
 HOUR_MS = 3_600_000
 REPLICAS = 3
 KAFKA_MESSAGE_BYTES = 1_048_588  # its default, which a cluster may have lowered
+MIN_IN_SYNC = "min.insync.replicas"
+NO_TOPIC_ID = "A" * 22
 
 logger = logging.getLogger(__name__)
 
@@ -28,17 +32,23 @@ class Topic(NamedTuple):
     name: str
     partitions: int
     required: dict[str, str]
-    """Settings without which Kafka would delete what is still needed."""
+    """Settings without which Kafka would delete what the service needs. It does not start."""
     erasure: dict[str, int]
     """Settings that bound how long deleted records stay on the brokers' disks."""
 
     @property
-    def config(self) -> dict[str, str]:
-        chosen = self.required | self.erasure | {"max.message.bytes": KAFKA_MESSAGE_BYTES}
-        return {key: str(value) for key, value in chosen.items()}
+    def safe(self) -> dict[str, str]:
+        """Settings without which Kafka may drop records that it acknowledged."""
+        usual = {"cleanup.policy": "delete", "unclean.leader.election.enable": "false"}
+        return usual | self.required
+
+    def config(self, replicas: int) -> dict[str, str]:
+        """All that the topic is created with. A write needs a majority of its replicas."""
+        limits = {"max.message.bytes": KAFKA_MESSAGE_BYTES, MIN_IN_SYNC: replicas // 2 + 1}
+        return self.safe | {key: str(value) for key, value in (self.erasure | limits).items()}
 
 
-def topics_of(cluster: Cluster, partitions: int) -> list[Topic]:
+def topics_of(cluster: Cluster, partitions: int = 1) -> list[Topic]:
     keep_all = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
     compact = {"cleanup.policy": "compact"}
     roll = {"segment.ms": HOUR_MS}
@@ -52,69 +62,154 @@ def topics_of(cluster: Cluster, partitions: int) -> list[Topic]:
     ]
 
 
-@translated()
 def ensure_topics(admin: Admin, partitions: int, use: Use = "run") -> list[str]:
-    """Create those of our topics that `use` misses, and check the others. Returns the new ones."""
+    """Create those of our topics that `use` misses, and refuse those that it cannot work with.
+
+    Returns the new ones.
+    """
     acls = access_of(admin.cluster, use)
     found = check_access(admin, acls)
     ours = {topic.name: topic for topic in topics_of(admin.cluster, partitions)}
-    missing = [name for name, count in found.items() if not count]
+    missing = [name for name, about in found.items() if not about]
     for name in missing:
         if name not in ours:
             raise no_topic(admin.cluster, name)
     created = [name for name in missing if _create(admin, ours[name])]
-    _await(admin, missing)
-    for name, count in found.items():
-        if count and Acl("topic", name, "DescribeConfigs") in acls:
-            _check(admin, ours[name], count)
+    if missing:
+        admin.ends(missing)  # brokers learn of a topic a moment after it is created
+    if use != "publish" and NO_TOPIC_ID in admin.layout(list(found)).ids.values():
+        raise TrustreamError(
+            f"these brokers give no topic ids, so a recreated topic would go unnoticed."
+            f" {NEEDS_KAFKA}"
+        )
+    for name, about in found.items():
+        if about and Acl("topic", name, "DescribeConfigs") in acls:
+            _check(admin, ours[name], len(about.partitions))
     return created
 
 
+def unsafe_topics(admin: Admin) -> dict[str, str]:
+    """Return each of our topics that may lose records, with why and the commands that mend it."""
+    ours = {topic.name: topic for topic in topics_of(admin.cluster)}
+    brokers, unsafe = admin.brokers(), {}
+    wanted = admin.cluster.replicas or min(len(brokers), REPLICAS)
+    for name, about in admin.ask(describing(list(ours), with_acls=True), NOT_FOR_US).items():
+        if isinstance(about, KafkaError):
+            continue
+        # The service needs no ACL for the settings of the events topic.
+        found = {} if denies(about, "DescribeConfigs") else _settings(admin, name)
+        replicas = min(len(partition.replicas) for partition in about.partitions)
+        changes = _differences(ours[name].safe, found)
+        if int(found.get(MIN_IN_SYNC, REPLICAS)) < min(max(replicas, wanted), 2):
+            changes[MIN_IN_SYNC] = "2"
+        faults, commands = [f"{key}={found[key]}" for key in changes], []
+        if replicas < wanted:
+            faults.insert(0, f"{replicas} of {wanted} replicas")
+            commands.append(_reassignment(admin.cluster, about, brokers, wanted))
+        if changes:
+            commands.append(_alteration(admin.cluster, name, changes))
+        if faults:
+            unsafe[name] = (
+                f"{name} has {', '.join(faults)}, so Kafka may lose its records."
+                f" Mend it with: {' && '.join(commands)}"
+            )
+    return unsafe
+
+
 def _create(admin: Admin, topic: Topic) -> bool:
-    replicas = min(len(admin.client.list_topics(topic.name, DEADLINE).brokers), REPLICAS)
-    config = topic.config | {"min.insync.replicas": str(max(replicas - 1, 1))}
-    new = NewTopic(topic.name, topic.partitions, replicas, config=config)
-    try:
-        admin.client.create_topics([new], request_timeout=DEADLINE)[topic.name].result()
-    except KafkaException as error:
-        if error.args[0].code() in DENIALS:
+    """Create a topic with as many replicas as are wanted, or wait. False if another process did.
+
+    Only live brokers are listed, but Kafka also places replicas on those that are down. So its
+    refusal tells how many brokers it has.
+    """
+    chosen = admin.cluster.replicas
+    fewest = chosen or _fewest_replicas(admin)
+    for replicas in range(chosen or REPLICAS, fewest - 1, -1):
+        error = _request_creation(admin, topic, replicas)
+        if not error or error.code() == KafkaError.TOPIC_ALREADY_EXISTS:
+            return not error
+        if error.code() in DENIALS:
             raise TrustreamError(
                 f"there is no topic {topic.name}, and this user lacks Create on it."
                 " Create the topics of `trustream topics --print`, or correct --prefix."
-            ) from None
-        if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-            raise
-        return False
-    return True
+            )
+    raise BrokerError(
+        f"too few brokers are up to create {topic.name} with {fewest} replicas."
+        " Start the others, or lower service.replicas"
+    )
 
 
-def _await(admin: Admin, new: list[str]) -> None:
-    """Brokers learn of a topic a moment after it is created."""
-    deadline = time.monotonic() + DEADLINE
-    while new:
-        try:
-            admin.ends(new)
-            return
-        except BrokerError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
+def _request_creation(admin: Admin, topic: Topic, replicas: int) -> KafkaError | None:
+    new = NewTopic(topic.name, topic.partitions, replicas, config=topic.config(replicas))
+    return admin.ask(
+        lambda client, _: client.create_topics([new], request_timeout=DEADLINE),
+        (*DENIALS, KafkaError.TOPIC_ALREADY_EXISTS, KafkaError.INVALID_REPLICATION_FACTOR),
+    )[topic.name]
+
+
+def _fewest_replicas(admin: Admin) -> int:
+    """Those of Kafka's own transaction log, which count brokers that have never started too."""
+    brokers = admin.brokers()
+    if len(brokers) >= REPLICAS:
+        return REPLICAS
+    found = _settings(admin, str(brokers[0]), ResourceType.BROKER)
+    internal = int(found.get("transaction.state.log.replication.factor", 1))
+    return min(max(internal, len(brokers)), REPLICAS)
 
 
 def _check(admin: Admin, topic: Topic, partitions: int) -> None:
-    resource = ConfigResource(ResourceType.TOPIC, topic.name)
-    entries = admin.client.describe_configs([resource], request_timeout=DEADLINE)[resource].result()
-    found = {key: entry.value for key, entry in entries.items()}
-    needs = [f"{key}={value}" for key, value in topic.required.items() if found[key] != value]
-    if int(found["max.message.bytes"]) < MAX_MESSAGE_BYTES:
-        needs.append(f"max.message.bytes={MAX_MESSAGE_BYTES} or more")
+    found = _settings(admin, topic.name)
+    changes = _differences(topic.required, found)
+    if int(found.get("max.message.bytes", MAX_MESSAGE_BYTES)) < MAX_MESSAGE_BYTES:
+        changes["max.message.bytes"] = str(KAFKA_MESSAGE_BYTES)
+    needs = [f"{key}={value}" for key, value in changes.items()]
+    mend = f"Mend it with: {_alteration(admin.cluster, topic.name, changes)}"
     if topic.name == admin.cluster.journal and partitions != 1:
         needs.append("exactly one partition")
+        mend = "Delete it, or choose another --prefix."
     if needs:
         raise TrustreamError(
-            f"the topic {topic.name} needs {', '.join(needs)}, or records would be lost."
-            " Change it, or choose another --prefix."
+            f"the topic {topic.name} needs {', '.join(needs)}, or records would be lost. {mend}"
         )
+    if unknown := [key for key in topic.config(REPLICAS) if key not in found]:
+        logger.warning("%s cannot be checked for %s.", topic.name, ", ".join(unknown))
     for key, most in topic.erasure.items():
-        if int(found[key]) > most:
+        if int(found.get(key, most)) > most:
             logger.warning("%s has %s above %d, which delays erasure.", topic.name, key, most)
+
+
+def _settings(admin: Admin, name: str, kind: Any = ResourceType.TOPIC) -> dict[str, str]:
+    """Those that the broker has, and shows to this user."""
+    resource = ConfigResource(kind, name)
+    entries = admin.ask(
+        lambda client, timeout: client.describe_configs([resource], request_timeout=timeout),
+        DENIALS,
+    )[resource]
+    if isinstance(entries, KafkaError):
+        return {}
+    return {key: entry.value for key, entry in entries.items() if entry.value is not None}
+
+
+def _differences(wanted: dict[str, str], found: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in wanted.items() if found.get(key, value) != value}
+
+
+def _alteration(cluster: Cluster, topic: str, changes: dict[str, str]) -> str:
+    listed = ",".join(f"{key}={value}" for key, value in changes.items())
+    return f"{_tool(cluster, 'configs')} --alter --topic {topic} --add-config {listed}"
+
+
+def _reassignment(cluster: Cluster, about: TopicDescription, brokers: list[int], count: int) -> str:
+    """Each partition keeps its replicas, and the new ones are spread over the brokers."""
+    plan = []
+    for partition in about.partitions:
+        turn, held = partition.id % len(brokers), [node.id for node in partition.replicas]
+        replicas = list(dict.fromkeys([*held, *brokers[turn:], *brokers]))[: max(count, len(held))]
+        plan.append({"topic": about.name, "partition": partition.id, "replicas": replicas})
+    text = shlex.quote(json.dumps({"version": 1, "partitions": plan}, separators=(",", ":")))
+    tool = _tool(cluster, "reassign-partitions")
+    return f"echo {text} > replicas.json && {tool} --execute --reassignment-json-file replicas.json"
+
+
+def _tool(cluster: Cluster, name: str) -> str:
+    return f"kafka-{name}.sh --bootstrap-server {shlex.quote(cluster.servers)}"

@@ -1,18 +1,21 @@
 """The learner: it follows the journal until it is elected, and then writes it."""
 
 import logging
-from contextlib import closing
+import threading
+import time
+from contextlib import closing, suppress
 
 from msgspec.structs import replace
 
 from trustream.codec.json_events import decode_events
 from trustream.engine.engine import SEMANTICS
+from trustream.errors import TrustreamError
 from trustream.kafka.admin import Admin, Layout
 from trustream.kafka.cluster import Cluster, process_name
 from trustream.kafka.election import Election
 from trustream.kafka.journal import Claim, Epoch
 from trustream.kafka.outbox import Outbox
-from trustream.kafka.topics import ensure_topics
+from trustream.kafka.topics import ensure_topics, unsafe_topics
 from trustream.observe.metrics import LearnerMetrics
 from trustream.service import inputs, offsets
 from trustream.service.archive import Archive
@@ -24,6 +27,7 @@ from trustream.service.replica import Committed, Replica, with_settings
 from trustream.service.term import Term
 
 REHEARSAL = [b'{"type":"trust","src":"\\u0000a","dst":"\\u0000b"}']
+TOPIC_CHECK_SECONDS = 10
 
 logger = logging.getLogger(__name__)
 
@@ -44,10 +48,25 @@ class Learner:
         self._wrote_last = False
 
     def run(self) -> None:
+        threading.Thread(target=self._watch_topics, name="topics", daemon=True).start()
         self._pulse.persist(self._stand_for_office)
         # The office is vacant by now, so nobody waits for this.
         if self._wrote_last and self._replica.model:
             self._archive.finish(self._replica.model)
+
+    def _watch_topics(self) -> None:
+        """Count the topics whose settings void the guarantees, and warn of each once."""
+        warned: dict[str, str] = {}
+        while True:
+            # While it is not ready, the role's own loop says what is wrong with Kafka.
+            while self._pulse.trouble:
+                time.sleep(0.1)
+            with suppress(TrustreamError):
+                unsafe = unsafe_topics(self._admin)
+                for topic in unsafe.keys() - warned.keys():
+                    logger.warning("%s", unsafe[topic])
+                self.metrics.unsafe_topics.set(len(warned := unsafe))
+            time.sleep(TOPIC_CHECK_SECONDS)
 
     def _stand_for_office(self) -> None:
         """After any failure we resign, because a standby is warm and we may have to reload."""

@@ -5,6 +5,7 @@ import logging
 from trustream.errors import TrustreamError
 from trustream.kafka.admin import Admin, Layout, distance
 from trustream.kafka.cluster import Offsets
+from trustream.kafka.errors import BrokerError
 from trustream.kafka.journal import Cursor
 
 logger = logging.getLogger(__name__)
@@ -33,6 +34,11 @@ def _offsets(
     offsets, losses = {}, []
     for topic in topics:
         topic_id, reached = places.get(topic, (None, []))
+        # One broker may not know yet of partitions that another has told of. None may be left out,
+        # or it would later be read again from its start.
+        known = len(reached) if topic_id == layout.ids[topic] else 0
+        if not known <= layout.partitions[topic] == len(starts[topic]) == len(ends[topic]):
+            raise BrokerError(f"the brokers disagree on how many partitions {topic} has")
         if topic_id != layout.ids[topic]:
             offsets[topic] = starts[topic]
             if topic_id:

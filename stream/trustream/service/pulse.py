@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from trustream.kafka.errors import BrokerError
+from trustream.errors import TrustreamError
+from trustream.kafka.errors import BrokerError, UnsupportedError
 from trustream.service.timer import Every
 
 STALLED_SECONDS = 30
@@ -14,6 +15,8 @@ STALLED_SECONDS = 30
 STUCK_SECONDS = 300
 """After this long, only a restart will help. Loading a large snapshot must take less."""
 RETRY_SECONDS = 0.5
+MOST_REFUSALS = 3
+"""How often in a row the brokers may say that they lack a feature."""
 CHECK_SECONDS = 1.0
 """How often a role asks the brokers about topics and lag."""
 
@@ -74,13 +77,18 @@ class Pulse:
 
     def persist(self, work: Callable[[], None]) -> None:
         """Work until stopped. Whatever Kafka fails at, the cure is to begin again."""
-        complaint = Every(30)
+        complaint, refusals = Every(30), 0
         with suppress(Stopped):
             while True:
                 self.beat()
                 try:
                     work()
                 except BrokerError as error:
+                    refusals = refusals + 1 if self.trouble else 1
+                    if not isinstance(error, UnsupportedError):
+                        refusals = 0
+                    if refusals == MOST_REFUSALS:
+                        raise TrustreamError(error) from None
                     if complaint.is_due() or not self.trouble:
                         logger.warning("%s. Trying again.", str(error).rstrip("."))
                     self.trouble = "starting again after a failure of Kafka: see the log"

@@ -1,9 +1,12 @@
 """A leader's time in office: batch after batch, each one committed whole."""
 
+import math
 import time
 from collections.abc import Sequence
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,15 +16,17 @@ from trustream.codec.batch import Decoded, Fault
 from trustream.codec.results import encode_predictions
 from trustream.errors import TrustreamError
 from trustream.kafka.admin import Admin, Layout, distance
+from trustream.kafka.cluster import Offsets
 from trustream.kafka.election import Election
+from trustream.kafka.errors import BrokerError
 from trustream.kafka.journal import Step
 from trustream.kafka.outbox import Outbox
 from trustream.kafka.reader import Polled, Reader
 from trustream.kafka.sending import Records
 from trustream.observe.metrics import LearnerMetrics
+from trustream.pipeline import beside
 from trustream.service import inputs
 from trustream.service.archive import Archive
-from trustream.service.group_offsets import GroupOffsets
 from trustream.service.offsets import input_ends
 from trustream.service.pulse import CHECK_SECONDS, Pulse
 from trustream.service.replica import Committed, Replica, checksum
@@ -30,6 +35,8 @@ from trustream.settings.mapping import Source
 
 BATCH_SECONDS = 0.025
 """From one read to the next, at least. More transactions would only keep the brokers busier."""
+SHOW_SECONDS = 0.25
+"""How often the group's offsets move while input flows."""
 
 
 @dataclass(frozen=True)
@@ -43,18 +50,26 @@ class Term:
 
     def serve(self, model: Committed, layout: Layout, election: Election, pulse: Pulse) -> None:
         """Returns when the office is lost, or the topics are no longer as in `layout`."""
-        check, pace, group = Every(CHECK_SECONDS), Every(BATCH_SECONDS), GroupOffsets()
+        check, pace, show = Every(CHECK_SECONDS), Every(BATCH_SECONDS), Every(SHOW_SECONDS)
+        shown: Offsets | None = None
+        lag: Future[tuple[float, float]] | None = None
         with closing(Reader(self.admin.cluster, model.stamp.cursor.inputs)) as reader:
             self.metrics.leader.set(1)
             pulse.ready = True
             while election.is_won():
                 pulse.beat()
+                if lag and lag.done():
+                    self._report_lag(*lag.result())
+                    lag = None
                 pace.wait()
                 polled = reader.read()
-                moved, checking = reader.offsets != model.stamp.cursor.inputs, check.is_due()
+                committed = model.stamp.cursor.inputs
+                moved, checking = reader.offsets != committed, check.is_due()
+                # With every check too, because such a commit may be lost.
+                if checking or (committed != shown and (not moved or show.is_due())):
+                    reader.commit_for_lag_tools(shown := committed)
                 snapshotting = self.archive.is_due(model)
-                show = group.are_due(reader.offsets, busy=moved)
-                if not (moved or checking or snapshotting or show):
+                if not (moved or checking or snapshotting):
                     continue
                 # A reader does not notice that its topic was recreated, and goes on in the new one.
                 present_layout = self.admin.ask_layout(list(layout.ids))
@@ -65,18 +80,16 @@ class Term:
                 if moved:
                     self.archive.note_change()
                 if decoded is not None:
-                    self._learn(model, polled, decoded, reader, show=show)
-                elif show:
-                    self.outbox.commit(read=reader)
+                    self._learn(model, polled, decoded, reader.offsets)
                 if snapshotting:
                     self.archive.start(model)
                 if checking:
-                    self._report(reader)
+                    # In a thread, because it waits for the leader of every input partition.
+                    lag = lag or beside(partial(self._measure_lag, reader.offsets))
+                    self._report()
 
-    def _learn(
-        self, model: Committed, polled: Polled, decoded: Decoded, reader: Reader, *, show: bool
-    ) -> None:
-        """Apply one batch and publish all of its effects, or none. `show` adds the offsets."""
+    def _learn(self, model: Committed, polled: Polled, decoded: Decoded, reached: Offsets) -> None:
+        """Apply one batch and publish all of its effects, or none."""
         cluster, (batch, invalid, skipped) = self.admin.cluster, decoded
         # The engine is about to be ahead of the journal. Unless we get to the end, it is reloaded.
         self.replica.discard()
@@ -88,9 +101,9 @@ class Term:
             Records(cluster.predictions, keys, encode_predictions(predictions)),
             Records(cluster.dead_letters, [None] * len(letters), letters),
         ]
-        cursor = model.stamp.cursor.next(inputs=reader.offsets)
+        cursor = model.stamp.cursor.next(inputs=reached)
         step = Step.of(cursor, batch, checksum(predictions))
-        model.offset = self.outbox.commit(outputs, step, reader if show else None)
+        model.offset = self.outbox.commit(outputs, step)
         model.stamp = replace(model.stamp, cursor=cursor)
         self.replica.model = model
         self.metrics.skipped.inc(skipped)
@@ -106,10 +119,19 @@ class Term:
             self.metrics.dead_letters.labels(fault.reason).inc()
         self.metrics.quality.update(predictions)
 
-    def _report(self, reader: Reader) -> None:
-        ends, blocked = input_ends(self.admin)
-        self.metrics.lag.set(distance(reader.offsets, ends))
+    def _measure_lag(self, offsets: Offsets) -> tuple[float, float]:
+        """Return how many records can be read and how many are blocked, or NaN if unknown."""
+        try:
+            ends, blocked = input_ends(self.admin)
+        except BrokerError:
+            return math.nan, math.nan
+        return distance(offsets, ends), blocked
+
+    def _report_lag(self, readable: float, blocked: float) -> None:
+        self.metrics.lag.set(readable)
         self.metrics.blocked.set(blocked)
+
+    def _report(self) -> None:
         self.metrics.journal_lag.set(0)
         self.metrics.show_quality()
         self.replica.show_size()

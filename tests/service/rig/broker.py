@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from confluent_kafka import KafkaException
@@ -64,12 +65,12 @@ class ThreeBrokers(Broker):
     def address_of(self, broker):
         return self.address.split(",")[broker - 1]
 
-    def signal(self, broker, number):
+    def send_signal(self, broker, number):
         os.kill(self._pid(broker), number)
 
     def stop(self, broker, number=signal.SIGKILL):
         process = Path(f"/proc/{self._pid(broker)}")
-        self.signal(broker, number)
+        self.send_signal(broker, number)
         wait_until(lambda: not process.exists(), f"broker {broker} to end")
 
     def restart(self, *brokers):
@@ -87,6 +88,15 @@ class ThreeBrokers(Broker):
             return each and all(len(p.isrs) == len(p.replicas) for p in each)
 
         wait_until(are_in_sync, "every replica to catch up")
+
+    def holders(self, service):
+        """For each duty that a broker has towards a service, a function that finds that broker."""
+        topics = {
+            "the journal's leader": service.cluster.journal,
+            "the transaction coordinator": "__transaction_state",
+            "the group coordinator": "__consumer_offsets",
+        }
+        return {duty: partial(self.leader_of, topic) for duty, topic in topics.items()}
 
     def leader_of(self, topic):
         """The broker that leads the first partition. An internal topic has no other."""

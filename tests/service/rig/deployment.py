@@ -4,6 +4,9 @@ import json
 import secrets
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import polars as pl
 
@@ -58,6 +61,28 @@ class Deployment:
 
     def send_links(self, count=500, users=300):
         self.send(events.links(sum(map(len, self.sent)), count, users))
+
+    @contextmanager
+    def feeding(self, count=200, users=300):
+        """Links keep arriving, several times a second."""
+        done = threading.Event()
+
+        def feed():
+            while not done.wait(0.2):
+                self.send_links(count, users)
+
+        with ThreadPoolExecutor(1) as pool:
+            feeder = pool.submit(feed)
+            try:
+                yield
+            finally:
+                done.set()
+            feeder.result()
+
+    def await_predictions(self):
+        """Wait until the input that has arrived by now, in every partition, has been applied."""
+        ends = wait_until(lambda: self.admin.ends(self.cluster.inputs), "the input's leaders")
+        wait_until(lambda: not distance(self.admin.input_offsets(), ends), "predictions")
 
     def send(self, some):
         """Events as a frame or as dictionaries, keyed by their user."""

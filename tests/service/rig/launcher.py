@@ -15,7 +15,8 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from trustream.cli import main
 from trustream.kafka import cluster
 from trustream.kafka.admin import Admin
-from trustream.service import profile_writer, refresher
+from trustream.kafka.errors import failure
+from trustream.service import offsets, profile_writer, refresher
 from trustream.storage.snapshots import Shelf
 
 TRAPS = Path(os.environ["TRAPS"])
@@ -97,6 +98,14 @@ def _(truncate, *arguments):
     reach("pruned")
     truncate(*arguments)
     reach("truncated")
+
+
+@wrap(offsets, "input_ends")
+def _(ends, *arguments):
+    reach("measuring-lag")
+    if reach("measured-lag"):
+        raise failure(KafkaError(KafkaError.NOT_LEADER_FOR_PARTITION))
+    return ends(*arguments)
 
 
 @wrap(refresher, "refresh")

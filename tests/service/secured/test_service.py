@@ -48,13 +48,13 @@ class Site(Deployment):
         self.operator, self.ratings = operator, f"ratings-{secrets.token_hex(4)}"
         config = folder / "trustream.toml"
         config.write_text(
-            f'[service]\nprefix = "{self.cluster.prefix}"\npartitions = 2\n'
+            f'[service]\nprefix = "{self.cluster.prefix}"\npartitions = 2\nreplicas = 1\n'
             f'[[sources]]\ntopic = "{self.ratings}"\n'
         )
         self.config = f"--config={config}"
         listed = [
             (name, int(partitions), dict(each.split("=") for each in settings.split()))
-            for name, partitions, settings in self._printed("run")[0]
+            for name, partitions, _, settings in self._printed("run")[0]
         ]
         operator.create_topics([*listed, (self.ratings, 1, {})])
 
@@ -225,11 +225,12 @@ def work_as_the_service_does(cluster):
             wait_until(lambda election=election: election.is_won(0.1), "the office")
         topics = [*cluster.inputs, cluster.profiles, cluster.journal]
         with closing(Reader(cluster, admin.starts(topics))) as reader:
+            reader.commit_for_lag_tools(reader.offsets)
             for _ in range(20):
                 reader.read()
             outputs = [cluster.predictions, cluster.profiles, cluster.dead_letters]
             with closing(Outbox(cluster, office, outputs)) as outbox:
-                outbox.commit([Records(t, ["ann"], [None]) for t in outputs], Claim("test"), reader)
+                outbox.commit([Records(t, ["ann"], [None]) for t in outputs], Claim("test"))
     admin.truncate_journal(0)
 
 
@@ -249,7 +250,7 @@ def test_kafka_itself_needs_each_listed_acl(operator, tmp_path, monkeypatch):
         named = f"lacks {operation} on {kind} {name}. "
         assert named in refusal(partial(work, others))
         with monkeypatch.context() as unchecked:
-            unchecked.setattr(access, "_denies", lambda *_: False)
+            unchecked.setattr(access, "denies", lambda *_: False)
             with pytest.raises(TrustreamError):
                 work({*others, (kind, name, "Describe")})
 
