@@ -118,14 +118,17 @@ def step(
         )
 
     streak = voice.extend(source.streak, target.tag)
-    heard = (link.sign != 0) & is_usual & ~voice.is_insistent(streak)
+    is_counted = (link.sign != 0) & ~voice.is_insistent(streak)
+    heard = is_counted & is_usual
+    weight = is_counted * voice.weight(source.history.counts, is_usual)
+    tracker = threshold.count(shared.tracker, link.sign > 0, weight, _links_heard(shared))
     new_source = learn(source, target, ends.target_as_source)._replace(streak=streak)
     new_target = _where(heard, learn(target, source, ends.source_as_target), target)
     shared = Shared(
         shared.bias - _bias_rate(shared) * slope * heard,
         _where(heard, Moment(now.time, now.tick + 1), shared.now),
         head.note(shared.head, x, score, link.sign, heard),
-        threshold.note(shared.tracker, p_trust, link.sign > 0, heard),
+        threshold.note(tracker, p_trust, link.sign > 0, heard),
     )
     return (
         shared,
@@ -146,8 +149,12 @@ def review(config: SignConfig, shared: Shared) -> Shared:
 
 def _bias_rate(shared: Shared) -> Float[Array, ""]:
     """Quick at first, or the first users' biases would take up a wrong prior for good."""
-    links = (shared.head.age + shared.head.untrained).astype(jnp.float32)
-    return jnp.maximum(0.005, 8 / (links + 32))
+    return jnp.maximum(0.005, 8 / (_links_heard(shared) + 32))
+
+
+def _links_heard(shared: Shared) -> Float[Array, ""]:
+    """The count stops at about `head.YOUTH`."""
+    return (shared.head.age + shared.head.untrained).astype(jnp.float32)
 
 
 def _vector(groups: dict[str, list[Array]]) -> Float[Array, " features"]:

@@ -1,4 +1,4 @@
-"""The threshold that would have been best for the recent links."""
+"""The threshold that would have been best for the recent links, and their odds of trust."""
 
 from typing import NamedTuple
 
@@ -19,14 +19,14 @@ OBJECTIVES: dict[str, Objective] = {"macro": "macro", "trust": "positive", "dist
 class Tracker(NamedTuple):
     histogram: Float[Array, " 2*bins"]  # distrust by p_trust, then trust
     threshold: Float[Array, ""]
-    odds: Float[Array, ""]  # of trust, among the same links
+    odds: Float[Array, ""]  # of trust, over the same horizon
 
 
 def new(config: SignConfig) -> Tracker:
     """As if a few links had been predicted, evenly over the range and well calibrated."""
     p_trust = (jnp.arange(BINS, dtype=jnp.float32) + 0.5) / BINS
     histogram = jnp.concatenate([1 - p_trust, p_trust]) * PRIOR_LINKS / BINS
-    return move(config, Tracker(histogram, jnp.float32(0), jnp.float32(0)), 0)
+    return move(config, Tracker(histogram, jnp.float32(0), jnp.float32(1)), 0)
 
 
 def note(
@@ -39,9 +39,22 @@ def note(
     )
 
 
+def count(
+    tracker: Tracker, trusted: Bool[Array, ""], weight: Float[Array, ""], earlier: Float[Array, ""]
+) -> Tracker:
+    """Take a link into the odds, which rest on `earlier` links. Its `weight` is at most 1."""
+    total_weight = HORIZON * (1 - jnp.exp(-(earlier + PRIOR_LINKS) / HORIZON))
+    added = weight * (1 + tracker.odds) / total_weight  # as a share of the weight of distrust
+    odds = jnp.where(trusted, tracker.odds + added, tracker.odds / (1 + added))
+    # Where only one sign occurs, the odds would otherwise grow until they overflow.
+    return tracker._replace(odds=jnp.clip(odds, 1 / HORIZON, HORIZON))
+
+
 def move(config: SignConfig, tracker: Tracker, links: int) -> Tracker:
     """Choose the best cut, and age the histogram by the `links` noted since the last move."""
     distrust, trust = tracker.histogram.reshape(2, BINS)
     cut = best_cut(distrust, trust, OBJECTIVES[config.objective], config.beta)
-    odds = (trust.sum() + 1) / (distrust.sum() + 1)
-    return Tracker(tracker.histogram * (1 - links / HORIZON), cut.astype(jnp.float32) / BINS, odds)
+    return tracker._replace(
+        histogram=tracker.histogram * (1 - links / HORIZON),
+        threshold=cut.astype(jnp.float32) / BINS,
+    )

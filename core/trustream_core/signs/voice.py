@@ -1,16 +1,20 @@
 """Whether a link is evidence about anyone but its source.
 
 An account that distrusts everyone, or keeps changing its mind about one user, still teaches its
-own record. But it is not heard by its targets, the head or the threshold.
+own record. But it is not heard by its targets, the head or the threshold. A new source is always
+heard.
 """
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float, UInt32
 
 LOPSIDED = 200
 """How many times the platform's odds for a sign a source may reach, and be heard."""
+FIRST_LINKS = 10
+"""No source is lopsided before it has this many links, whatever the platform's odds."""
 STREAK = 3
 """How many links in a row to one target are heard."""
 
@@ -27,8 +31,20 @@ def extend(streak: Streak, target: UInt32[Array, ""]) -> Streak:
 
 def is_lopsided(counts: Float[Array, " 2"], odds: Float[Array, ""]) -> Bool[Array, ""]:
     """`counts` are the source's trust and distrust so far, and `odds` the platform's for trust."""
-    trust, distrust = counts[0] + 1, (counts[1] + 1) * odds
-    return (trust > LOPSIDED * distrust) | (distrust > LOPSIDED * trust)
+    trust, distrust = counts[0] + 1, counts[1] + 1
+    # A new source's odds are even, which on a one-sided platform would be lopsided already.
+    most_trust = jnp.maximum(LOPSIDED * odds, FIRST_LINKS)
+    most_distrust = jnp.maximum(LOPSIDED / odds, FIRST_LINKS)
+    return (trust > most_trust * distrust) | (distrust > most_distrust * trust)
+
+
+def weight(counts: Float[Array, " 2"], is_usual: Bool[Array, ""]) -> Float[Array, ""]:
+    """How much a source's link counts in the platform's odds.
+
+    Were lopsided sources left out, odds that made every source lopsided could never change. The
+    n links of one such source count as about 2 sqrt(n), too few for it to make itself usual.
+    """
+    return jnp.where(is_usual, 1, lax.rsqrt(counts[0] + counts[1] + 1))
 
 
 def is_insistent(streak: Streak) -> Bool[Array, ""]:
