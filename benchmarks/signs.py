@@ -4,8 +4,11 @@ BENCHMARK_DATA=FOLDER uv run benchmarks/signs.py [--ablation]
 """
 
 import argparse
+import hashlib
 import os
+import sys
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
@@ -15,8 +18,10 @@ from unittest.mock import patch
 import jax
 import polars as pl
 
+from trustream.engine.engine import Engine
 from trustream.evaluate import links
 from trustream.evaluate.report import evaluate
+from trustream.observe.scores import Counts, counted
 from trustream.settings import Settings
 from trustream.storage.logs import Logs
 from trustream_core.signs import default, factors, head, threshold, voice
@@ -67,17 +72,30 @@ def accuracy(logs: list[Path]) -> None:
     print_row("calibration error, default", *(f"{error:.3f}" for error in errors))
 
 
+def without(name: str, logs: list[Path]) -> tuple[list[str], bytes]:
+    """The cells of a row, and a digest of its predictions. Nothing may have been compiled yet."""
+    cells, digest = [], hashlib.sha256()
+    with ABLATIONS[name]():
+        for log in logs:
+            batch = pl.concat(chunk.batch for chunk in Logs([log]))
+            predictions = Engine(Settings()).apply(batch).predictions
+            scores = Counts.of(counted(predictions)).scores()
+            cells.append(f"{scores.auc:.3f} / {scores.macro_f1:.3f}")
+            digest.update(predictions["p_trust"].to_numpy().tobytes())
+            digest.update((predictions["predicted"] == "trust").to_numpy().tobytes())
+    return cells, digest.digest()
+
+
 def ablation(logs: list[Path]) -> None:
-    batches = [pl.concat(chunk.batch for chunk in Logs([log])) for log in logs]
-    for name, removed in ABLATIONS.items():
-        jax.clear_caches()
-        cells = []
-        with removed():
-            for batch in batches:
-                stream = links.Stream(Settings(), ["default"])
-                stream.apply(batch)
-                cells.append(cell(stream.comparison(), "default"))
-        print_row(f"without {name}", *cells)
+    digests = {}
+    # A compiled program is found by its name and settings, which a patch leaves as they were. A
+    # new process for each row holds no program, and does not use those on disk.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as processes:
+        for name in ABLATIONS:
+            cells, digests[name] = processes.submit(without, name, logs).result()
+            if name != "nothing" and digests[name] == digests["nothing"]:
+                sys.exit(f"taking out {name!r} changed no prediction")
+            print_row(f"without {name}", *cells)
 
 
 def main() -> None:

@@ -1,16 +1,20 @@
 """The benchmarks still run. Their times are not judged here."""
 
+from functools import partial
 from importlib import import_module
 
 import polars as pl
 import pytest
 from typer.testing import CliRunner
 
+from benchmarks import signs
 from benchmarks.__main__ import BENCHMARKS, app
 from benchmarks.harness import inputs, shapes
 from benchmarks.harness.trial import Trial
+from trustream import Model, compilation
 from trustream.demo import Community
 from trustream.storage.logs import Logs
+from trustream_core import programs
 
 
 def rows(*words):
@@ -52,6 +56,21 @@ def test_a_users_own_log_goes_through_us_and_a_peer(tmp_path):
 def test_the_kernel_runs_without_numba(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     assert rows("kernel", "--scale=0", "--only=trustream")["trustream"]["events/s"]
+
+
+def test_an_ablation_changes_the_result_or_else_fails(tmp_path, monkeypatch, capsys):
+    links = Community(200).links(3000).drop("ts")
+    links.write_ndjson(log := tmp_path / "without times.jsonl")
+    monkeypatch.setattr(programs, "cache", partial(compilation.kept, tmp_path))
+    before = Model().apply(links)  # the whole model's program is now kept
+    some = {name: signs.ABLATIONS[name] for name in ("nothing", "the head", "features: times")}
+    monkeypatch.setattr(signs, "ABLATIONS", some)
+
+    with pytest.raises(SystemExit, match="features: times"):
+        signs.ablation([log])
+    whole, headless = (line.split("|")[2] for line in capsys.readouterr().out.splitlines())
+    assert headless != whole
+    assert Model().apply(links)["p_trust"].equals(before["p_trust"])
 
 
 @pytest.mark.parametrize("shape", shapes.SHAPES)
