@@ -2,9 +2,11 @@
 
 import gzip
 import json
+import re
+import select
 import socket
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from unittest.mock import patch
 
 import jsonschema
@@ -146,6 +148,7 @@ def test_a_large_body_is_refused_before_it_is_sent(client):
         ("GET /v1/profile?user=eve", "404 no_profile"),
         ("GET /v1/profile?user=forgotten", "404 no_profile"),
         ("GET /schema", "404 not_found"),
+        ("CONNECT localhost:1", "404 not_found"),
         ("DELETE /v1/trust", "405 bad_method"),
     ],
 )
@@ -164,25 +167,29 @@ def padded(start, size=MAX_HEAD_BYTES):
     return start.ljust(size, "a")
 
 
+HTTP = "HTTP/1.1\r\nHost: localhost\r\n"
 NOT_HTTP = {
-    "raw": "GET /v1/profile?user=李 HTTP/1.1\r\n\r\n",
+    "raw": f"GET /v1/profile?user=李 {HTTP}\r\n",
+    "no host": "GET /readyz HTTP/1.1\r\n\r\n",
     "long URL": padded("GET /"),
-    "long header": padded("GET / HTTP/1.1\r\nCookie: "),
-    "tunnel": "CONNECT localhost:1 HTTP/1.1\r\n\r\n",
+    "long header": padded(f"GET / {HTTP}Cookie: "),
+    "a byte too long": padded(f"GET / {HTTP}Cookie: ", MAX_HEAD_BYTES - 3) + "\r\n\r\n",
+    "bad chunk": f"POST /v1/trust {HTTP}Transfer-Encoding: chunked\r\n\r\nno size\r\n",
 }
 
 
 @pytest.mark.parametrize("name", NOT_HTTP)
-def test_what_is_not_http_is_refused_in_json(client, name):
+def test_what_is_not_http_is_refused_in_json(client, name, caplog):
     head, body = exchange(client, NOT_HTTP[name]).split(b"\r\n\r\n")
     assert head.startswith(b"HTTP/1.1 400")
     assert "Percent-encode" in json.loads(body)["detail"]
+    assert client.is_ready() and not caplog.text
 
 
 def test_requests_that_offer_http2_as_javas_do_are_answered_in_turn(client):
     offer = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAEAAEAA\r\n"
-    post = f"POST /v1/trust HTTP/1.1\r\n{offer}"
-    get = "GET /v1/trust?src=7&dst=bob HTTP/1.1\r\n"
+    post = f"POST /v1/trust {HTTP}{offer}"
+    get = f"GET /v1/trust?src=7&dst=bob {HTTP}"
     replies = exchange(
         client,
         f"{post}Content-Length: {len(CLEAN)}\r\n\r\n{CLEAN}",
@@ -195,7 +202,7 @@ def test_requests_that_offer_http2_as_javas_do_are_answered_in_turn(client):
 
 
 def test_a_head_at_the_limit_is_answered(client):
-    start = "GET /v1/trust?src=7&dst=bob HTTP/1.1\r\nConnection: close\r\nCookie: "
+    start = f"GET /v1/trust?src=7&dst=bob {HTTP}Connection: close\r\nCookie: "
     assert exchange(client, padded(start, MAX_HEAD_BYTES - 4), "\r\n\r\n").startswith(
         b"HTTP/1.1 200"
     )
@@ -256,10 +263,91 @@ def test_a_server_refuses_until_it_has_a_model_and_is_ready_only_while_fresh(liv
         assert client.is_ready()
 
 
-@pytest.mark.parametrize("sent", [b"", b"GET /v1/tr", b"POST /v1/trust HTTP/1.1\r\n"])
+@pytest.mark.parametrize(
+    "sent", ["", "GET /v1/tr", f"POST /v1/trust {HTTP}Content-Length: 9\r\n\r\n["]
+)
 def test_a_connection_that_finishes_no_request_is_closed(lookups, sent):
     with patch("trustream.web.connection.REQUEST_SECONDS", 0.05), served(lookups) as (client, _):
         connection = socket.create_connection(("127.0.0.1", client.port), timeout=30)
         with connection, suppress(ConnectionResetError):
-            connection.sendall(sent)
+            connection.sendall(sent.encode())
             assert connection.recv(1) == b""
+
+
+def post(body):
+    return f"POST /v1/trust {HTTP}Content-Length: {len(body)}\r\n\r\n{body}"
+
+
+def test_pipelined_requests_are_all_answered_in_order(client):
+    requests = [
+        post(json.dumps([[n, "bob"]]).ljust(100 * n))
+        if n % 2
+        else f"GET /v1/trust?src={n}&dst=bob {HTTP}\r\n"
+        for n in range(100)
+    ]
+    replies = exchange(client, *requests, f"GET /readyz {HTTP}Connection: close\r\n\r\n")
+    assert [*map(int, re.findall(rb'"src":"(\d+)"', replies))] == [*range(100)]
+
+
+SOCKET_BYTES = 16 * 1024
+
+
+@contextmanager
+def with_small_buffers(lookups, token):
+    """A client's socket. Nearly all that it has sent is in the server, and not in the kernel."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, ExitStack() as stack:
+        connection = socket.socket()
+        for each in (listener, connection):
+            each.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, SOCKET_BYTES)
+            each.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BYTES)
+        stack.enter_context(hosting(listener, token, lookups, LookupMetrics(lookups.age)))
+        stack.enter_context(connection).connect(listener.getsockname())
+        yield connection
+
+
+PIPELINED = {
+    "without the token": (f"GET /v1/trust?src=7&dst=bob {HTTP}\r\n", TOKEN.encode(), 2000),
+    "suggestions": (f"GET /v1/suggestions?user=7 {HTTP}\r\n", None, 100),
+    "long answers": (post(json.dumps([[1, 2]] * 1000)), None, 30),
+}
+
+
+@pytest.mark.parametrize("name", PIPELINED)
+def test_a_client_that_pipelines_cannot_get_far_ahead_of_its_answers(lookups, name):
+    request, token, count = PIPELINED[name]
+    requests, sent, replies = request.encode() * (SOCKET_BYTES // len(request) + 2), 0, b""
+    with with_small_buffers(lookups, token) as connection:
+        connection.setblocking(False)
+        while (answered := replies.count(b"HTTP/1.1 ")) < count:
+            readable, writable, _ = select.select([connection], [connection], [], 60)
+            if writable:
+                sent += connection.send(requests[sent % len(request) :])
+            elif readable:
+                replies += connection.recv(SOCKET_BYTES)
+            assert sent - answered * len(request) < 400_000
+
+
+def test_a_client_that_never_reads_is_not_read_either_and_is_cut_off(lookups):
+    requests, sent = f"GET /openapi.json {HTTP}\r\n".encode() * 100, 0
+    with (
+        patch("trustream.web.connection.REQUEST_SECONDS", 1),
+        with_small_buffers(lookups, None) as connection,
+        pytest.raises(ConnectionError),
+    ):
+        connection.settimeout(60)
+        while sent < 400_000:
+            connection.sendall(requests)
+            sent += len(requests)
+
+
+def test_connections_beyond_half_of_the_descriptors_are_closed(lookups):
+    with served(lookups) as (client, _), patch("os.sysconf", return_value=4), ExitStack() as stack:
+        address = "127.0.0.1", client.port
+        *kept, extra = (
+            stack.enter_context(socket.create_connection(address, 60)) for _ in range(3)
+        )
+        with suppress(ConnectionResetError):
+            assert extra.recv(1) == b""
+        for connection in kept:
+            connection.sendall(f"GET /readyz {HTTP}\r\n".encode())
+            assert connection.recv(12) == b"HTTP/1.1 200"

@@ -13,7 +13,7 @@ from typing import Any, Self
 from trustream.errors import TrustreamError, UsageError
 from trustream.settings.service import ServiceConfig
 
-EXTRA = "httptools", "litestar", "uvicorn", "uvloop"
+EXTRA = "h11", "litestar", "uvicorn", "uvloop"
 ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[^]]+)\]|(?P<host>[^:/]*)):)?(?P<port>[0-9]{1,5})")
 TOKEN = re.compile(rb"[!-~]{16,1024}")
 

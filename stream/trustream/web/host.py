@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import uvicorn
 
 from trustream.web.app import application
-from trustream.web.connection import KEEP_ALIVE_SECONDS, Connection
+from trustream.web.connection import KEEP_ALIVE_SECONDS, MAX_HEAD_BYTES, Connection
 from trustream.web.gate import Gate
 from trustream.web.lookups import Lookups
 from trustream.web.metrics import LookupMetrics
@@ -28,6 +28,7 @@ def hosting(
         Gate(application(lookups, needs_token=bool(token)), token, metrics),
         loop="uvloop",
         http=Connection,
+        h11_max_incomplete_event_size=MAX_HEAD_BYTES - 1,
         ws="none",
         lifespan="off",
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
