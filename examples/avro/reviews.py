@@ -37,7 +37,10 @@ def decode(value: bytes) -> dict[str, Any] | None:
     """A dict for the mapping, or None to skip the record. An exception dead-letters it."""
     if not value.startswith(HEADER):
         raise ValueError("not a review in a schema that we know")
-    review = fastavro.schemaless_reader(io.BytesIO(value[len(HEADER) :]), SCHEMA)
+    body = io.BytesIO(value[len(HEADER) :])
+    review = fastavro.schemaless_reader(body, SCHEMA)
+    if body.read():
+        raise ValueError("bytes are left over, so this is not the writer's schema")
     return review if review["verified"] else None
 
 

@@ -1,11 +1,15 @@
 """The examples in the README, the manual and `--help`. Those with `>>>` run as doctests."""
 
+import io
 import re
+import runpy
 import shlex
 import shutil
 import signal
+from datetime import UTC, datetime
 from pathlib import Path
 
+import fastavro
 import polars as pl
 import pytest
 from typer.main import get_command
@@ -100,3 +104,34 @@ def test_every_example_is_a_valid_command_line():
 def test_help_gives_an_example(name):
     shown = CliRunner().invoke(app, [name, "--help"]).stdout
     assert name in [arguments[0] for arguments in commands(shown)]
+
+
+REVIEW = {
+    "buyer": {"id": 7},
+    "seller": "bob",
+    "stars": 5,
+    "verified": True,
+    "written": datetime(2024, 1, 31, tzinfo=UTC),
+}
+
+
+@pytest.mark.parametrize("place", ["manual", "example"])
+def test_an_avro_decoder_reads_a_registrys_record_exactly_or_not_at_all(place):
+    names = runpy.run_path(str(ROOT / "examples/avro/reviews.py"))
+    body = io.BytesIO()
+    fastavro.schemaless_writer(body, names["SCHEMA"], REVIEW)
+    if place == "manual":
+        names = {"SCHEMA": names["SCHEMA"]}
+        (snippet,) = blocks(PAGES["sources.md"], "python")
+        exec(snippet, names)
+    decode, record = names["decode"], b"\0\0\0\0\1" + body.getvalue()
+    assert decode(record) == REVIEW
+    for wrong, message in [
+        (b"\0\0\0\0\2" + body.getvalue(), "schema"),
+        (body.getvalue(), "schema"),
+        (record + b"\0", "left over"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            decode(wrong)
+    with pytest.raises((EOFError, IndexError)):
+        decode(record[:-2])
