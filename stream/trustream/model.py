@@ -3,25 +3,32 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
+from trustream.codec.arguments import id_of, path_of, reading_of, settings_of, wrong_type
 from trustream.codec.pairs import pair_ids, user_id
 from trustream.engine.excerpt import excerpt
 from trustream.engine.state import State
+from trustream.engine.threads import Lock, require_pools
 from trustream.engine.view import GraphView
 from trustream.errors import UsageError
-from trustream.reading import Reading, Scale
+from trustream.reading import Scale
 from trustream.records import Profile, Trust
 from trustream.refresh import Refresh, refresh
 from trustream.refresh.digests import Associations
 from trustream.settings import Settings, load_settings
 from trustream.storage.logs import Logs
-from trustream.storage.snapshots import Shelf
+from trustream.storage.saves import (
+    check_not_a_service,
+    read_refresh,
+    read_save,
+    read_snapshot,
+    write_save,
+)
 from trustream.suggest import DEFAULT_LIMIT, Index, Suggestion, suggest
 from trustream_core.kinds import Kind
 
@@ -30,7 +37,7 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """What `trustream.load` returns, and a replay's `.model`. For one thread at a time.
+    """What `trustream.load` returns, and a replay's `.model`. Any thread may call it.
 
     >>> model = Model()
     >>> _ = model.apply(pl.DataFrame({"src": ["ann", "eve"], "dst": "bob", "sign": -1}))
@@ -41,11 +48,19 @@ class Model:
 
     def __init__(
         self,
-        settings: Settings | None = None,
+        settings: Settings | Mapping[str, Any] | None = None,
         state: State | None = None,
         profiles: Refresh | None = None,
     ) -> None:
-        self.settings = settings or load_settings()
+        """`settings` takes dotted keys, as in `{"signs.rank": 16}`."""
+        if not isinstance(state, State | None):
+            raise wrong_type("state", "an engine's export (trustream.load opens a folder)", state)
+        if not isinstance(profiles, Refresh | None):
+            raise wrong_type("profiles", "what refresh_profiles returns", profiles)
+        if not isinstance(settings, Settings):
+            stored = state.facts["settings"] if state else None
+            settings = load_settings(settings_of(settings), stored=stored)
+        self.settings = settings
         self.refresh = profiles
         """The last refresh of the profiles, if there was one."""
         self.associations: Associations = state.facts.get("associations", ()) if state else ()
@@ -53,27 +68,49 @@ class Model:
         self.scale: Scale | None = state.facts.get("scale") if state else None
         """The `trust_min` and `distrust_max` with which its logs were last replayed."""
         self._state = state
+        self._start(None)
+
+    def _start(self, engine: "Engine | None") -> None:
+        """Set up what holds only in this process, as the index's hashes do."""
+        self._engine = engine
         self._index: Index | None = None
+        self._change_lock = Lock()
+        """Taken first, by whatever changes the model. Look-ups go on while a refresh holds it."""
+        self.engine_lock = Lock()
+        """Even a look-up writes to the engine's buffers."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_index": None}  # its hashes hold only in this process
+        with self.engine_lock.held():
+            kept = {
+                name: vars(self)[name] for name in ("settings", "refresh", "associations", "scale")
+            }
+            if not self._engine:
+                return kept | {"_state": self._state}
+            require_pools()
+            return kept | {"_state": self._engine.export()}
 
-    @cached_property
+    def __setstate__(self, kept: dict[str, Any]) -> None:
+        vars(self).update(kept)
+        self._start(vars(self).pop("engine", None))
+
+    @property
     def engine(self) -> "Engine":
-        from trustream.engine.engine import Engine  # a profile look-up has no need of JAX
-
-        engine, self._state = Engine(self.settings, self._state), None
-        return engine
+        """It is built on first use. Where there are other threads, hold `engine_lock`."""
+        return self._engine or self._build_engine()
 
     def predict(self, src: str | int, dst: str | int) -> Trust:
         """Will `src` trust `dst`? An unknown user gets the prior, and nothing is learned."""
-        src, dst = pair_ids(src, dst)
-        return self.engine.ask([src], [dst])[0]
+        src, dst = pair_ids(id_of(src, "src"), id_of(dst, "dst"))
+        with self.engine_lock.held():
+            return self.engine.ask([src], [dst])[0]
 
     def predict_many(self, pairs: Any, **reading: Any) -> pl.DataFrame:
         """`predict` for each row of a frame with the columns src and dst."""
-        queries = self._valid_events(pairs, Reading(edge_type="query", order="file", **reading))
-        answers = self.engine.score(queries["src"], queries["dst"], queries["ts"])
+        for name in sorted(reading.keys() & {"edge_type", "order"}):
+            raise UsageError(f"predict_many takes no {name}: it answers each row, in order")
+        queries = self._valid_events(pairs, reading | {"edge_type": "query"})
+        with self.engine_lock.held():
+            answers = self.engine.score(queries["src"], queries["dst"], queries["ts"])
         return answers.select(Trust.__struct_fields__)
 
     def suggest(self, src: str | int, limit: int = DEFAULT_LIMIT) -> list[Suggestion]:
@@ -84,10 +121,15 @@ class Model:
         >>> [(each.user, each.mutuals) for each in model.suggest("ann")]
         [('eve', 1)]
         """
-        if not self._index:
-            # A state that was just loaded already holds the graph.
-            self._index = Index(GraphView.of(self._state) if self._state else self.engine.view())
-        return suggest(self._index, self.engine, user_id(src, "src"), limit)
+        src = user_id(id_of(src, "src"), "src")
+        with self.engine_lock.held():
+            if not self._index:
+                require_pools()
+                # A state that was just loaded already holds the graph.
+                self._index = Index(
+                    GraphView.of(self._state) if self._state else self.engine.view()
+                )
+            return suggest(self._index, self.engine, src, limit)
 
     def apply(self, events: Any, **reading: Any) -> pl.DataFrame:
         """Learn a frame's events in the order given, and return their predictions.
@@ -95,15 +137,16 @@ class Model:
         A bad row raises `UsageError` before anything is learned. `reading` takes the options of
         `Reading`, such as `trust_min`.
         """
-        batch = self._valid_events(events, Reading(**{"order": "file", **reading}))
-        # These two come first, so that they hold even if Ctrl-C ends the learning.
-        if self._index and not self._index.is_outgrown(len(batch)):
-            self._index.note(batch)
-        else:
-            self._index = None
-        if self.refresh and (forgets := batch["kind"] == Kind.FORGET).any():
-            self.refresh = self.refresh.without(batch["src"].filter(forgets).to_list())
-        predictions, refused = self.engine.apply(batch)
+        batch = self._valid_events(events, reading)
+        with self._change_lock.held(), self.engine_lock.held():
+            # These two come first, so that they hold even if Ctrl-C ends the learning.
+            if self._index and not self._index.is_outgrown(len(batch)):
+                self._index.note(batch)
+            else:
+                self._index = None
+            if self.refresh and (forgets := batch["kind"] == Kind.FORGET).any():
+                self.refresh = self.refresh.without(batch["src"].filter(forgets).to_list())
+            predictions, refused = self.engine.apply(batch)
         if refused:
             place, _, detail = refused[0]
             message = f"{len(refused)} events were refused, the first in row {place}: {detail}"
@@ -115,15 +158,26 @@ class Model:
 
         `save_to` also does what `save` does, from the same export of the engine.
         """
-        view = self._save(save_to) if save_to else self.engine.view()
-        self.refresh = refresh(view, self.settings, self.associations, self.refresh)
+        require_pools()
         if save_to:
-            self._save_profiles(save_to)
-        return self.refresh
+            check_not_a_service(save_to := path_of(save_to, "save_to"))
+        with self._change_lock.held():
+            with self.engine_lock.held():
+                if save_to:
+                    state = self._snapshot()
+                    made = self._refresh(GraphView.of(state))
+                    write_save(save_to, state, made.export())
+                    return made
+                view = self.engine.view()
+            return self._refresh(view)
 
     def profile(self, user: str | int) -> Profile | None:
         """The user's profile as of the last refresh, if they had one."""
-        return self.refresh.profile(str(user)) if self.refresh else None
+        user = id_of(user, "user")
+        if not self.refresh:
+            return None
+        require_pools("polars")
+        return self.refresh.profile(user)
 
     @property
     def label_embeddings(self) -> dict[str, np.ndarray]:
@@ -135,27 +189,33 @@ class Model:
 
         A service's `--state` is refused.
         """
-        self._save(folder)
+        require_pools()
+        check_not_a_service(folder := path_of(folder, "folder"))
+        with self.engine_lock.held():
+            write_save(folder, self._snapshot(), self.refresh.export() if self.refresh else None)
 
-    def _save(self, folder: str | Path) -> GraphView:
-        """Returns the graph that was saved."""
-        shelf = Shelf(folder)
-        if (label := shelf.newest_label()) and "service" in label.facts:
-            raise UsageError(
-                f"{folder} is the --state of a service, which cannot go on without its snapshots."
-                " Save to another folder."
-            )
-        # First, so that a failure cannot leave the profile of a user whom the state has forgotten.
-        self._save_profiles(folder)
-        state = self.engine.capture().state()  # with no copy of the records
+    def _build_engine(self) -> "Engine":
+        with self.engine_lock.held():
+            if not self._engine:
+                require_pools()
+                from trustream.engine.engine import Engine  # a profile look-up has no need of JAX
+
+                self._engine, self._state = Engine(self.settings, self._state), None
+            return self._engine
+
+    def _refresh(self, view: GraphView) -> Refresh:
+        self.refresh = refresh(view, self.settings, self.associations, self.refresh)
+        return self.refresh
+
+    def _snapshot(self) -> State:
+        """It holds no copy of the records, so the engine must rest until it is written."""
+        state = self.engine.capture().state()
         ours = {"associations": [list(each) for each in self.associations], "scale": self.scale}
-        _replace(shelf, replace(state, facts=state.facts | ours))
-        return GraphView.of(state)
+        return replace(state, facts=state.facts | ours)
 
-    def _save_profiles(self, folder: str | Path) -> None:
-        _replace(Shelf(folder, "refresh"), self.refresh.export() if self.refresh else None)
-
-    def _valid_events(self, frame: Any, reading: Reading) -> pl.DataFrame:
+    def _valid_events(self, frame: Any, options: dict[str, Any]) -> pl.DataFrame:
+        require_pools()
+        reading = reading_of({"order": "file", **options})
         logs = Logs([frame], reading, self.settings.sources, self.scale)
         batch = logs.whole()
         for doubt in logs.doubts:
@@ -171,9 +231,11 @@ def load(
     It keeps the settings that it was learned with, but for those in `settings` and `config`.
     As in a service, a damaged snapshot is passed over with a warning if an older one is intact.
     """
-    snapshot = newest_snapshot(state)
-    chosen = load_settings(settings, config, stored=snapshot.facts["settings"])
-    return Model(chosen, snapshot, load_profiles(state))
+    require_pools("polars")
+    overrides, config = settings_of(settings), path_of(config, "config") if config else None
+    snapshot, profiles = read_save(path_of(state, "state"))
+    chosen = load_settings(overrides, config, stored=snapshot.facts["settings"])
+    return Model(chosen, snapshot, Refresh.restore(profiles) if profiles else None)
 
 
 def signs_of(snapshot: State, only: list[str] | None = None) -> Model:
@@ -184,27 +246,9 @@ def signs_of(snapshot: State, only: list[str] | None = None) -> Model:
 
 def load_profiles(state: str | Path) -> Refresh | None:
     """The last refresh in a state folder."""
-    if not Shelf(state).numbers():
-        raise _nothing_saved(state)
-    stored = Shelf(state, "refresh").newest()
+    stored = read_refresh(state)
     return Refresh.restore(stored) if stored else None
 
 
 def newest_snapshot(state: str | Path) -> State:
-    if not (snapshot := Shelf(state).newest()):
-        raise _nothing_saved(state)
-    return snapshot
-
-
-def _nothing_saved(state: str | Path) -> UsageError:
-    inner = Path(state, "state")
-    hint = f" Did you mean {inner}?" if inner.is_dir() else ""
-    return UsageError(f"{state} holds no saved state.{hint}")
-
-
-def _replace(shelf: Shelf, state: State | None) -> None:
-    earlier = shelf.numbers()
-    if state:
-        shelf.save(max(earlier, default=0) + 1, state)
-    for number in earlier:
-        shelf.delete(number)
+    return read_snapshot(state)

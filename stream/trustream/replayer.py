@@ -1,5 +1,6 @@
 """Take recorded logs through the engine, then refresh the profiles."""
 
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,13 +11,14 @@ from typing import Any, get_args
 import msgspec
 import polars as pl
 
+from trustream.codec.arguments import label_sets_of, path_of, reading_of, settings_of, wrong_type
 from trustream.engine.engine import Applied
+from trustream.engine.threads import require_pools
 from trustream.errors import UsageError
 from trustream.model import Model, load
 from trustream.observe.review import Review
 from trustream.observe.summary import Summary
 from trustream.pipeline import Progress, behind, quiet
-from trustream.reading import Reading
 from trustream.refresh import PROFILE_SCHEMA
 from trustream.report import Findings, write_report
 from trustream.settings import Preset, load_settings, with_flags
@@ -57,7 +59,9 @@ class Result:
 
     def write_report(self, path: str | Path) -> None:
         """Write the page that a replay with `out` leaves in `report.html`."""
-        write_report(Path(path), self._findings, self.model.refresh, self.model.associations)
+        require_pools("polars")
+        page = Path(path_of(path, "path"))
+        write_report(page, self._findings, self.model.refresh, self.model.associations)
 
 
 def replay(
@@ -84,25 +88,30 @@ def replay(
     >>> result.summary["skipped"], result.predictions["dst_seen"].to_list()
     (1, [0, 1])
     """
+    require_pools()
     if format not in get_args(Format):
         raise UsageError(f"format must be one of {', '.join(get_args(Format))}")
-    chosen = with_flags(settings, preset, profiles)
+    if not callable(progress):
+        raise wrong_type("progress", "a function", progress)
+    config = path_of(config, "config") if config else None
+    resume = path_of(resume, "resume") if resume else None
+    chosen = with_flags(settings_of(settings), preset, profiles)
     model = load(resume, chosen, config) if resume else Model(load_settings(chosen, config))
     word2vec = model.settings.profiles.enabled and model.settings.profiles.word2vec
     if word2vec and not Path(word2vec).is_file():  # now, and not after all the learning
         raise UsageError(f"profiles.word2vec: there is no file {word2vec}")
-    how = Reading(**reading)
-    if isinstance(associations, str | Path):
-        model.associations = read_associations(associations, how.encoding)
+    how = reading_of(reading)
+    if isinstance(associations, str | os.PathLike):
+        model.associations = read_associations(os.fspath(associations), how.encoding)
     elif associations is not None:
-        model.associations = [[str(label) for label in labels] for labels in associations]
+        model.associations = label_sets_of(associations)
     listed = logs if isinstance(logs, list | tuple) else [logs]
     sources = Logs(listed, how, model.settings.sources, model.scale)
 
     if out is None:
         memory = Memory()
         return Result(model, run(model, sources, memory, progress), memory)
-    with staged(Path(out), format, sources.paths) as folder:
+    with staged(Path(path_of(out, "out")), format, sources.paths) as folder:
         findings = run(model, sources, folder, progress)
         if model.refresh and format == "parquet":
             model.refresh.profiles.write_parquet(folder.path / "profiles.parquet")

@@ -166,6 +166,65 @@ def test_a_frame_with_a_bad_row_is_refused_whole():
     assert model.predict(1, 2).src_seen == 0
 
 
+def test_a_new_model_takes_settings_as_a_replay_does():
+    settings = {"caps.users": 10}
+    replayed = trustream.replay(LINKS[:50], settings=settings, profiles=False)
+    model = trustream.Model(settings=settings)
+    with pytest.warns(UserWarning, match="events were refused"):
+        assert model.apply(LINKS[:50]).equals(replayed.predictions)
+    assert model.engine.users == 10
+
+
+PAIR, PAIRS = {"src": 1, "dst": 2}, LINKS["src", "dst"][:3]
+MISTAKES = {
+    "unknown setting signs.rnak": lambda _: trustream.Model({"signs.rnak": 4}),
+    "settings must be a dict.*not str": lambda _: trustream.Model("trustream.toml"),
+    "settings must be a dict.*not list": lambda _: trustream.replay(LINKS, settings=["a=1"]),
+    "settings must be a dict.*not tuple": lambda _: trustream.load("state", ("a", 1)),
+    "settings must be a dict.*not int": lambda _: SignClassifier(settings=4),
+    "trustream.load opens": lambda _: trustream.Model(state="out/state"),
+    "profiles must be.*not bool": lambda _: trustream.Model(profiles=True),
+    "state must be a path, not NoneType": lambda _: trustream.load(None),
+    "config must be a path, not dict": lambda _: trustream.load("state", config={"a": 1}),
+    "config must be a path, not int": lambda _: trustream.replay(LINKS, config=3),
+    "out must be a path, not bool": lambda _: trustream.replay(LINKS, True),
+    "resume must be a path, not Model": lambda r: trustream.replay(LINKS, resume=r.model),
+    "progress must be a function": lambda _: trustream.replay(LINKS, progress=True),
+    "associations must be.*not int": lambda _: trustream.replay(LINKS, associations=3),
+    "associations must be.*not dict": lambda _: trustream.replay(LINKS, associations={"a": "b"}),
+    "set of associations.*not str": lambda _: trustream.replay(LINKS, associations=["ab", "cd"]),
+    "unknown option trustmin": lambda _: trustream.replay(LINKS, trustmin=4),
+    "columns must be text, not dict": lambda _: trustream.replay(LINKS, columns={"src": "a"}),
+    "trust_min must be a number": lambda r: r.model.apply(LINKS, trust_min="4", distrust_max=2),
+    "encoding must be text": lambda r: r.model.apply(LINKS, encoding=8),
+    "edge_type": lambda r: r.model.predict_many(PAIRS, edge_type="trust"),
+    "frame, not list": lambda r: r.model.apply([PAIR]),
+    "folder must be a path, not NoneType": lambda r: r.model.save(None),
+    "folder is empty": lambda r: r.model.save(""),
+    "save_to must be a path, not bool": lambda r: r.model.refresh_profiles(True),
+    "path must be a path": lambda r: r.write_report(None),
+    "src must be text or an integer, not NoneType": lambda r: r.model.predict(None, "u1"),
+    "dst must be text or an integer, not float": lambda r: r.model.predict("u1", 7.0),
+    "src must be text or an integer, not list": lambda r: r.model.suggest(["u1"]),
+    "user must be text or an integer, not bytes": lambda r: r.model.profile(b"u1"),
+    "limit must be an integer, not str": lambda r: r.model.suggest("u1", "3"),
+    "a label is .* not {": lambda _: SignClassifier().learn_one(PAIR, {True: 1.0}),
+    "a label is .* not <NA>": lambda _: SignClassifier().learn_one(PAIR, pd.NA),
+    "a sample must be a dict.*not tuple": lambda _: SignClassifier().predict_one((1, 2)),
+    "X must be a data frame, not list": lambda _: SignClassifier().predict_many([PAIR]),
+    "y must be.*not bool": lambda _: SignClassifier().learn_many(PAIRS, True),
+    "3 rows, and y has 1": lambda _: SignClassifier().learn_many(PAIRS, [True]),
+}
+
+
+@pytest.mark.parametrize("message", MISTAKES)
+def test_a_wrong_argument_is_refused_with_the_cause(result, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(trustream.UsageError, match=message):
+        MISTAKES[message](result)
+    assert not any(tmp_path.iterdir())
+
+
 def test_it_works_where_jax_was_started_first_with_other_settings(result, tmp_path):
     LINKS.write_csv(path := tmp_path / "links.csv")
     notebook = f"""

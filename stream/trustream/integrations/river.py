@@ -1,6 +1,7 @@
 """The sign model as a River classifier."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
@@ -10,14 +11,17 @@ import polars as pl
 from river import base
 from river.utils.dataframe import into_frame, to_native_frame, to_native_series
 
+from trustream.codec.arguments import listed, settings_of, wrong_type
 from trustream.codec.checks import NO_ID, NO_TIME
 from trustream.codec.pairs import pair_ids
 from trustream.codec.times import SCALE_ENDS, to_seconds
 from trustream.engine.events import Link
+from trustream.engine.signs import FEW
+from trustream.engine.threads import lost_pools, require_pools, without_compiling
 from trustream.errors import UsageError
 from trustream.model import Model
 from trustream.records import Trust
-from trustream.settings import Preset, load_settings, with_flags
+from trustream.settings import Preset, with_flags
 from trustream_core.kinds import Kind
 
 FEATURES = ("src", "dst", "ts")
@@ -25,6 +29,7 @@ KINDS = dict.fromkeys([True, "trust"], Kind.TRUST) | dict.fromkeys(
     [False, -1, "distrust"], Kind.DISTRUST
 )
 MOST_WAITING = 4096
+NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[+-]?[0-9]+)?")
 
 
 class SignClassifier(base.Classifier):
@@ -52,14 +57,16 @@ class SignClassifier(base.Classifier):
     ) -> None:
         self.preset = preset
         self.settings = settings
-        self._model = Model(load_settings(with_flags(settings, preset)))
+        self._model = Model(with_flags(settings_of(settings), preset))
         self._waiting: list[Link] = []
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         # It goes to the engine with the next question, as one call takes as long as two events.
-        self._waiting.append(_link(_kind(y), x))
-        if len(self._waiting) >= MOST_WAITING:
-            self._catch_up()
+        link = _link(_kind(y), x)
+        with self._model.engine_lock.held():
+            self._waiting.append(link)
+            if len(self._waiting) >= MOST_WAITING:
+                self._tell()
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
         p_trust = self._ask(x).p_trust
@@ -70,8 +77,11 @@ class SignClassifier(base.Classifier):
         return self._ask(x).predicted == "trust"
 
     def learn_many(self, X: Any, y: Any) -> None:  # noqa: N803
-        types = pl.Series([_kind(label).name for label in y], dtype=pl.String)
-        self._catch_up().apply(_features(X).with_columns(type=types))
+        features, labels = _features(X), listed(y, "y", "a series or a list of labels")
+        if len(labels) != len(features):
+            raise UsageError(f"X has {len(features)} rows, and y has {len(labels)}")
+        types = pl.Series([_kind(label).name for label in labels], dtype=pl.String)
+        self._catch_up().apply(features.with_columns(type=types))
 
     def predict_proba_many(self, X: Any) -> Any:  # noqa: N803
         p_trust = self._catch_up().predict_many(_features(X))["p_trust"].to_numpy().astype(float)
@@ -82,26 +92,38 @@ class SignClassifier(base.Classifier):
         return to_native_series(predicted.to_numpy(), name=None, like=into_frame(X))
 
     def _ask(self, x: dict[Any, Any]) -> Trust:
-        self._waiting.append(_link(Kind.QUERY, x))
-        return self._tell()[-1]
+        query = _link(Kind.QUERY, x)
+        with self._model.engine_lock.held():
+            self._waiting.append(query)
+            return self._tell()[-1]
 
     def _catch_up(self) -> Model:
-        if self._waiting:
-            self._tell()
+        with self._model.engine_lock.held():
+            if self._waiting:
+                self._tell()
         return self._model
 
     def _tell(self) -> list[Trust]:
-        links, self._waiting = self._waiting, []
-        return self._model.engine.tell(links)
+        engine, links, self._waiting = self._model.engine, self._waiting, []
+        if not lost_pools:
+            return engine.tell(links)
+        with without_compiling():  # which holds only in this thread, where few events stay
+            parts = (links[start : start + FEW] for start in range(0, len(links), FEW))
+            return [trust for part in parts for trust in engine.tell(part)]
 
 
 def _kind(y: Any) -> Kind:
-    if y not in KINDS:
-        raise UsageError(f"a label is True, False, 1, 0, -1, 'trust' or 'distrust', not {y!r}")
-    return KINDS[y]
+    try:
+        return KINDS[y]
+    except (KeyError, TypeError):
+        raise UsageError(
+            f"a label is True, False, 1, 0, -1, 'trust' or 'distrust', not {y!r:.80}"
+        ) from None
 
 
 def _link(kind: Kind, x: dict[Any, Any]) -> Link:
+    if not hasattr(x, "get"):
+        raise wrong_type("a sample", "a dictionary with src and dst", x)
     for end in ("src", "dst"):
         if not isinstance(x.get(end), str | int | np.integer | UUID) or isinstance(x[end], bool):
             raise UsageError(f"{end} {NO_ID}")
@@ -111,6 +133,8 @@ def _link(kind: Kind, x: dict[Any, Any]) -> Link:
 def _seconds(time: Any) -> float | None:
     if time is None or (isinstance(time, int | float) and not abs(time) >= SCALE_ENDS[0]):
         return time
+    if lost_pools and not NUMBER.fullmatch(str(time)):
+        require_pools("polars")
     seconds = to_seconds(pl.Series([str(time)])).item()
     if seconds is not None and not math.isfinite(seconds):
         raise UsageError(f"{time!r:.80} {NO_TIME}")
@@ -118,5 +142,9 @@ def _seconds(time: Any) -> float | None:
 
 
 def _features(samples: Any) -> pl.DataFrame:
-    frame = into_frame(samples)
+    require_pools()
+    try:
+        frame = into_frame(samples)
+    except TypeError:
+        raise wrong_type("X", "a data frame", samples) from None
     return frame.select(name for name in FEATURES if name in frame.columns).to_polars()

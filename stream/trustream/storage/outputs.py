@@ -1,18 +1,20 @@
 """Where a replay's results go: to memory, or to a folder that changes only once the run is done."""
 
+import fcntl
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 import msgspec
 import polars as pl
 
 from trustream.codec.batch import PREDICTIONS
 from trustream.codec.json_events import ENCODER
+from trustream.engine.threads import require_pools
 from trustream.errors import TrustreamError, UsageError
 from trustream.records import DeadLetter
 
@@ -40,6 +42,7 @@ class Memory:
         self._rejected += rejected
 
     def predictions(self) -> pl.DataFrame:
+        require_pools("polars")
         return pl.concat(self._predictions)
 
     def rejected(self) -> pl.DataFrame:
@@ -83,28 +86,39 @@ class Folder:
         (self.path / SUMMARY).write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
 
     def predictions(self) -> pl.DataFrame:
-        with self._own(f"predictions.{self.format}").open("rb") as file:
+        with self._open_own(f"predictions.{self.format}") as file:
             is_parquet = self.format == "parquet"
             return pl.read_parquet(file) if is_parquet else pl.read_ndjson(file, schema=PREDICTIONS)
 
     def rejected(self) -> pl.DataFrame:
-        return pl.read_ndjson(self._own(REJECTED).read_bytes(), schema=DEAD_LETTERS)
+        with self._open_own(REJECTED) as file:
+            return pl.read_ndjson(file.read(), schema=DEAD_LETTERS)
 
     def settle(self, path: Path) -> None:
         """The files have moved to `path`."""
         self.path = path.resolve()
-        self._finished = (self.path / SUMMARY).stat().st_mtime_ns
+        self._finished = self._summary_identity()
 
-    def _own(self, name: str) -> Path:
-        if (self.path / SUMMARY).stat().st_mtime_ns != self._finished:
-            raise TrustreamError(f"a later run has replaced this one's files in {self.path}")
-        return self.path / name
+    def _summary_identity(self) -> tuple[int, int]:
+        status = (self.path / SUMMARY).stat()
+        return status.st_ino, status.st_mtime_ns
+
+    def _open_own(self, name: str) -> BinaryIO:
+        require_pools("polars")
+        with _locked(self.path, fcntl.LOCK_SH):
+            if self._summary_identity() != self._finished:
+                raise TrustreamError(f"a later run has replaced this one's files in {self.path}")
+            return (self.path / name).open("rb")
 
 
 @contextmanager
 def staged(out: Path, format: Format, inputs: Iterable[Path]) -> Iterator[Folder]:
-    """Write beside an earlier run's files, and replace them all if the block ends well."""
-    _check_replaceable(out, list(inputs))
+    """Write beside an earlier run's files, and replace them all if the block ends well.
+
+    Of several runs into one folder, the last to end stays.
+    """
+    with _locked(out, fcntl.LOCK_SH):
+        _check_replaceable(out, list(inputs))
     try:
         out.mkdir(parents=True, exist_ok=True)
         staging = TemporaryDirectory(prefix=".unfinished-", dir=out)
@@ -117,14 +131,36 @@ def staged(out: Path, format: Format, inputs: Iterable[Path]) -> Iterator[Folder
         folder = Folder(new, format)
         yield folder
         written = [name for name in NAMES if (new / name).exists()]
-        try:
-            _move(NAMES, out, old)
-            _move(reversed(NAMES), new, out)
-        except BaseException:
-            _move([name for name in written if not (new / name).exists()], out, new)
-            _move(reversed(NAMES), old, out)
-            raise
-        folder.settle(out)
+        with _locked(out, fcntl.LOCK_EX):
+            try:
+                _move(NAMES, out, old)
+                _move(reversed(NAMES), new, out)
+            except BaseException:
+                _move([name for name in written if not (new / name).exists()], out, new)
+                _move(reversed(NAMES), old, out)
+                raise
+            folder.settle(out)
+
+
+@contextmanager
+def state_in_place(state: str | Path) -> Iterator[None]:
+    """If this is a replay's state folder, no other replay replaces it during the block."""
+    path = Path(state)
+    with _locked(path.parent, fcntl.LOCK_SH) if path.name == STATE else nullcontext():
+        yield
+
+
+@contextmanager
+def _locked(folder: Path, mode: int) -> Iterator[None]:
+    """Against threads and processes alike. Without such a folder, there is nothing to lock."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            stack.callback(os.close, descriptor)
+            fcntl.flock(descriptor, mode)
+            # A process that is forked meanwhile shares the descriptor, so closing is not enough.
+            stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+        yield
 
 
 def _move(names: Iterable[str], source: Path, target: Path) -> None:

@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from trustream.codec.arguments import wrong_type
 from trustream.errors import UsageError
 from trustream.records import Trust
 from trustream.suggest.index import MAX_TIES, TIE, Index
@@ -48,6 +49,8 @@ class Facts(Protocol):
 
 def suggest(index: Index, facts: Facts, user: str, limit: int = DEFAULT_LIMIT) -> list[Suggestion]:
     """The best users two steps away or, if there are none, the best of those who are in demand."""
+    if not isinstance(limit, int | np.integer):
+        raise wrong_type("limit", "an integer", limit)
     if not 1 <= limit <= MAX_LIMIT:
         raise UsageError(f"limit must be from 1 to {MAX_LIMIT}")
     if not facts.keeps_links:

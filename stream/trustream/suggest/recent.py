@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from trustream.engine.threads import require_pools
+
 HASH_SEED = secrets.randbits(64)
 RUN = 1 << 17
 """So many are sorted together. Until then, each search reads them all."""
@@ -46,6 +48,7 @@ class Recent(NamedTuple):
         """Of those sources who have any, latest first."""
         if not self.runs and self.newest.is_empty():
             return {}
+        require_pools("polars")
         hashes = hashed(pl.Series(sources, dtype=pl.String))
         ties = pl.concat([*(run.of(hashes) for run in self.runs), self.newest]).lazy()
         latest = pl.col("dst").reverse().unique(maintain_order=True).head(most)
