@@ -13,7 +13,7 @@ spec:
       terminationGracePeriodSeconds: 120
       securityContext:
         runAsNonRoot: true
-        fsGroup: 10001
+        fsGroup: 10001 # for the secrets; it may not reach the state: see state.yaml
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       containers:

@@ -4,6 +4,7 @@ Each is a folder of NumPy and Parquet files. Its manifest is written last and ho
 version and every checksum, so a state is either whole or not there.
 """
 
+import errno
 import hashlib
 import io
 import json
@@ -67,7 +68,7 @@ class Shelf:
         """Those of the complete states, newest first."""
         while True:
             begun = self.begun()
-            complete = [n for n in begun if self._exists(self._path(n, MANIFEST))]
+            complete = [n for n in begun if MANIFEST in self._contents(n)]
             # A running service may have replaced all that were listed.
             if complete or self.begun() == begun:
                 return complete
@@ -141,15 +142,35 @@ class Shelf:
             raise DamagedStateError(f"{damaged[max(damaged)]}. Restore the state from a backup.")
         return None
 
-    def delete(self, number: int) -> None:
-        # The manifest goes first, so that nobody takes what is left for a whole state.
-        for path in (self._path(number, MANIFEST), self._path(number)):
-            with self._failures("delete from"), suppress(FileNotFoundError, NotADirectoryError):
-                self._files.rm(path, recursive=True)
+    def delete(self, *numbers: int) -> None:
+        """Raises if one of them is still there, after trying them all."""
+        failures = []
+        for number in numbers:
+            try:
+                self._delete(number)
+            except StoreError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+
+    def _delete(self, number: int) -> None:
+        with self._failures("delete from"):
+            # The manifest goes first, so that nobody takes what is left for a whole state.
+            # One by one, because s3fs's `rm` drops the errors of a bulk delete.
+            for file in sorted(self._contents(number), key=MANIFEST.__ne__):
+                with _unless_gone():
+                    self._files.rm_file(self._path(number, file))
+            if number in self.begun():
+                with _unless_gone():
+                    self._files.rm(self._path(number), recursive=True)
+                if number in self.begun():
+                    raise OSError(f"{self._path(number)} is still there")
 
     def _save(self, number: int, state: State, made: float) -> None:
         self.delete(number)
-        self._files.makedirs(self._path(number), exist_ok=True)
+        # S3 has no folders, and s3fs would try to create the bucket.
+        if "s3" not in self._files.protocol:
+            self._files.makedirs(self._path(number), exist_ok=True)
         parts: dict[str, Any] = {**state.arrays, **state.frames}
 
         def write(name: str, value: Any) -> tuple[str, str]:
@@ -201,16 +222,17 @@ class Shelf:
     @contextmanager
     def _reading(self, path: str) -> Iterator[None]:
         with self._failures("read"):
-            try:
+            with _unless_gone():
                 yield
-            except FileNotFoundError:
-                raise DamagedStateError(f"{path} is missing") from None
+                return
+            raise DamagedStateError(f"{path} is missing")
 
-    def _exists(self, path: str) -> bool:
-        """The file system's own `exists` takes any failure for a no."""
-        with self._failures("read"), suppress(FileNotFoundError, NotADirectoryError):
-            return bool(self._files.info(path))
-        return False
+    def _contents(self, number: int) -> list[str]:
+        """A state's files. Asked for one that is missing, S3 may answer that access is denied."""
+        with self._failures("read"), _unless_gone():
+            listed = self._files.ls(self._path(number), detail=True)
+            return [each["name"].rsplit("/", 1)[-1] for each in listed if each["type"] == "file"]
+        return []
 
     @contextmanager
     def _failures(self, doing: str) -> Iterator[None]:
@@ -235,6 +257,18 @@ class Shelf:
                 os.fsync(descriptor)
             finally:
                 os.close(descriptor)
+
+
+@contextmanager
+def _unless_gone() -> Iterator[None]:
+    """On NFS, a file that another machine has deleted is stale rather than missing."""
+    try:
+        yield
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except OSError as error:
+        if error.errno != errno.ESTALE:
+            raise
 
 
 def _json(content: dict[str, Any]) -> bytes:
