@@ -24,6 +24,15 @@ groups:
             Its /readyz gives the cause. If it is stalled, check --state and restart it. If it is
             behind the journal, give it as much CPU as the leader has.
 
+      - alert: TrustreamRestarting
+        expr: sum by (job, child) (increase(trustream_restarts_total[1h])) > 2.5
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.child }} of {{ $labels.job }} keeps dying or hanging.
+          action: >-
+            The log has each end. Status -9 with no "has hung" before it is most often a lack of
+            memory. If it hangs, check --state and the CPU that is left for it.
+
       - alert: TrustreamNoLeader
         expr: >-
           count by (job) (up{job=~"trustream.*"})
@@ -139,8 +148,18 @@ groups:
         annotations:
           summary: The profiles of {{ $labels.job }} are out of date.
           action: >-
-            Check with `trustream status` that a refresher leads, and read its log. One that keeps
-            restarting needs more memory. While none runs, forgotten users get no tombstone.
+            Check with `trustream status` that a refresher leads, and read its log. While none
+            runs, forgotten users get no tombstone.
+
+      - alert: TrustreamTrainingUnfinished
+        # The gauge is unknown while the refresher restarts.
+        expr: max by (job) (max_over_time(trustream_unfinished_trainings[10m])) >= 2
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} trainings of {{ $labels.job }} in a row died or were stopped."
+          action: >-
+            If the log says that a training has not ended, give the refresher more CPU, and
+            otherwise more memory. Tombstones are still written, but profiles grow old.
 
       - alert: TrustreamRefreshHeldBack
         expr: sum by (job) (increase(trustream_refreshes_total{outcome="held_back"}[30m])) > 0
@@ -150,6 +169,58 @@ groups:
           action: >-
             The refresher's log has both scores. Look for a recent change in users' labels or text,
             or a flood of links. Correct it soon, because the third such refresh is published.
+
+  # Each allows five minutes beyond the deadline. `max_over_time` bridges restarts and takeovers.
+  - name: trustream-erasure
+    rules:
+      - alert: TrustreamErasureOverdue
+        expr: max by (job, place) (max_over_time(trustream_erasure_overdue_seconds[5m])) > 300
+        labels: {severity: critical}
+        annotations:
+          summary: A forgotten user is still in the {{ $labels.place }} of {{ $labels.job }}.
+          action: >-
+            The leader's log has the error. It must be able to write and delete in --state, and
+            needs Delete on the journal topic. It catches up by itself once it can.
+
+      - alert: TrustreamDeletionFailing
+        expr: sum by (job, place) (increase(trustream_deletion_failures_total[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} cannot delete old data from its {{ $labels.place }}."
+          action: >-
+            The leader's log has the error. Grant s3:DeleteObject on --state, or Delete on the
+            journal topic. Until then the data grows, and the next forget will miss its deadline.
+
+      # Remove the next two alerts if the service is meant to have no refresher.
+      - record: job:trustream_forget_timestamp_seconds:earlier
+        expr: max by (job) (max_over_time(trustream_forget_timestamp_seconds[10m] offset 5m)) > 0
+
+      - alert: TrustreamTombstoneOverdue
+        expr: >-
+          job:trustream_forget_timestamp_seconds:earlier
+          unless max by (job) (max_over_time(trustream_tombstone_timestamp_seconds[6h]))
+            >= job:trustream_forget_timestamp_seconds:earlier
+        labels: {severity: critical}
+        annotations:
+          summary: A user whom {{ $labels.job }} has forgotten may still have a published profile.
+          action: >-
+            Check with `trustream status` that a refresher leads, and read its log. One that takes
+            over writes the missing tombstones first.
+
+      - alert: TrustreamRefreshErasureOverdue
+        expr: >-
+          job:trustream_forget_timestamp_seconds:earlier
+          unless max by (job) (max_over_time(trustream_refresh_erasure_timestamp_seconds[6h]))
+            >= job:trustream_forget_timestamp_seconds:earlier
+          unless time() - max by (job) (max_over_time(trustream_refresh_erasure_timestamp_seconds[6h]))
+            < max by (job) (trustream_snapshot_every_seconds) + 300
+        labels: {severity: critical}
+        annotations:
+          summary: A user whom {{ $labels.job }} has forgotten may still be in the stored refresh.
+          action: >-
+            Check with `trustream status` that a refresher leads, and read its log. It must be able
+            to write and delete in --state.
 
   - name: trustream-quality
     rules:

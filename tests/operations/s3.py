@@ -64,7 +64,7 @@ class Minio:
         self._setenv("AWS_SESSION_TOKEN", keys["SessionToken"])
         S3FileSystem.clear_instance_cache()
 
-    def keys(self):
+    def objects(self):
         return [
             each["Key"] for each in self.owner.list_objects_v2(Bucket=BUCKET).get("Contents", [])
         ]

@@ -38,6 +38,12 @@ EVENT, SNAPSHOT, REFRESH = (
 )
 TRAINING, SILENCE = "trustream_refresh_duration_seconds", "trustream_silence_seconds"
 UNSAFE = "trustream_unsafe_topics"
+RESTARTS, UNFINISHED = 'trustream_restarts_total{child="server"}', "trustream_unfinished_trainings"
+OVERDUE = 'trustream_erasure_overdue_seconds{place="snapshots"}'
+UNDELETED = 'trustream_deletion_failures_total{place="journal"}'
+FORGET, TOMBSTONE, REFRESH_ERASURE = (
+    f"trustream_{name}_timestamp_seconds" for name in ("forget", "tombstone", "refresh_erasure")
+)
 SNAPSHOT_EVERY, REFRESH_EVERY = (
     f"trustream_{name}_every_seconds" for name in ("snapshot", "refresh")
 )
@@ -45,7 +51,7 @@ SNAPSHOT_EVERY, REFRESH_EVERY = (
 EVERYWHERE = {"up": steady(1), READY: steady(1), SILENCE: steady(0.1)} | dict.fromkeys(
     [SNAPSHOT_EVERY, REFRESH_EVERY], steady(60)
 )
-EVERYWHERE |= {UNSAFE: steady(0)}
+EVERYWHERE |= dict.fromkeys([UNSAFE, RESTARTS], steady(0))
 ONLY_A_LEADER_KNOWS = {
     LAG: steady(50),
     BLOCKED: steady(0),
@@ -53,6 +59,10 @@ ONLY_A_LEADER_KNOWS = {
     SNAPSHOT: lambda minute: NOW(minute) - 30,
     REFRESH: NOW,
     TRAINING: steady(20),
+    UNFINISHED: steady(0),
+    OVERDUE: steady(0),
+    TOMBSTONE: NOW,
+    REFRESH_ERASURE: lambda minute: NOW(minute) - 50,
 }
 ONLY_A_LEADER_COUNTS = {
     LEADER: steady(1),
@@ -62,6 +72,8 @@ ONLY_A_LEADER_COUNTS = {
     FULL: steady(0),
     HELD_BACK: steady(0),
     EVENT: NOW,
+    UNDELETED: steady(0),
+    FORGET: steady(0),
 }
 LEADING = EVERYWHERE | ONLY_A_LEADER_KNOWS | ONLY_A_LEADER_COUNTS
 STANDBY = (
@@ -79,6 +91,8 @@ DIES = later(dict.fromkeys(LEADING, GONE) | {"up": steady(0)})
 IDLE = {name: halts(LEADING[name]) for name in (RECORDS, LINKS, BAD, EVENT)}
 RESIGNS = later(STANDBY) | IDLE
 TAKES_OVER = later(LEADING, of=STANDBY)
+FORGETS = {FORGET: NOW}
+NO_REFRESHER = later(dict.fromkeys([TOMBSTONE, REFRESH_ERASURE], UNKNOWN))
 
 # What differs in the leader, what differs in its standby, and the alerts that fire.
 CASES = {
@@ -109,6 +123,45 @@ CASES = {
     "refreshes are rare by choice": ({REFRESH: halts(NOW), REFRESH_EVERY: steady(7200)}, {}, []),
     "refreshes take long": ({REFRESH: halts(NOW), TRAINING: steady(3000)}, {}, []),
     "a worse refresh": (later({HELD_BACK: steady(1)}), {}, ["RefreshHeldBack"]),
+    "a restart": (later({RESTARTS: steady(1)}), {}, []),
+    "restarts": ({RESTARTS: lambda minute: minute // 10}, {}, ["Restarting"]),
+    "a training dies": (later({UNFINISHED: steady(1)}), {}, []),
+    "trainings die": (
+        {UNFINISHED: lambda minute: "NaN" if minute % 2 else 3},
+        {},
+        ["TrainingUnfinished"],
+    ),
+    "forgets": (FORGETS, {}, []),
+    "forgets, and a takeover": (RESIGNS | {FORGET: halts(NOW)}, TAKES_OVER | FORGETS, []),
+    "an erasure that is a little late": ({OVERDUE: lambda minute: 60 * (minute % 4)}, {}, []),
+    "an erasure that is missed, under a leader that keeps restarting": (
+        {OVERDUE: lambda minute: "NaN" if minute % 2 else NOW(minute)},
+        {},
+        ["ErasureOverdue"],
+    ),
+    "a failed deletion": (later({UNDELETED: steady(1)}), {}, []),
+    "deletions fail": (later({UNDELETED: rising(1 / 60)}), {}, ["DeletionFailing"]),
+    "a forget, and then no refresher": (
+        NO_REFRESHER | {FORGET: lambda minute: NOW(min(minute, 10))},
+        {},
+        [],
+    ),
+    "no refresher, and then a forget": (
+        NO_REFRESHER | {FORGET: lambda minute: NOW(90) * (minute >= 90)},
+        {},
+        ["TombstoneOverdue", "RefreshErasureOverdue"],
+    ),
+    "a hung refresher": (FORGETS | {TOMBSTONE: halts(NOW)}, {}, ["TombstoneOverdue"]),
+    "a refresh that is not replaced": (
+        FORGETS | {REFRESH_ERASURE: halts(NOW)},
+        {},
+        ["RefreshErasureOverdue"],
+    ),
+    "a refresh that is rarely stored by choice": (
+        FORGETS | {REFRESH_ERASURE: halts(NOW), SNAPSHOT_EVERY: steady(7200)},
+        {},
+        [],
+    ),
     "quality falls": (later({AUC: steady(0.75)}), {}, ["QualityFalling"]),
     "quality wavers": ({AUC: lambda minute: 0.92 - 0.03 * (minute // 40 % 2)}, {}, []),
     "a new leader has scored few links": (

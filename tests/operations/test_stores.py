@@ -2,6 +2,7 @@
 
 import errno
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +10,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from tests.operations.s3 import BUCKET, PREFIX, STATE, serving_s3
 from trustream.engine.state import State
+from trustream.refresh import Refresh
+from trustream.service.refresh_store import RefreshStore
 from trustream.storage.snapshots import Shelf, StoreError
 
 
@@ -27,7 +30,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def s3(server):
-    for key in server.keys():
+    for key in server.objects():
         server.owner.delete_object(Bucket=BUCKET, Key=key)
     return server
 
@@ -46,7 +49,7 @@ def test_the_documented_policy_is_enough_and_reaches_no_further(s3):
     s3.log_in(without=["s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"])
     assert Shelf(STATE).newest().facts == {"number": 1}
     shelf.delete(1)
-    assert s3.keys() == []
+    assert s3.objects() == []
 
 
 def test_a_delete_that_is_denied_raises_and_states_are_still_written(s3):
@@ -98,3 +101,14 @@ def test_a_stale_mount_is_not_taken_for_an_empty_one(tmp_path, monkeypatch):
     monkeypatch.setattr(LocalFileSystem, "ls", fail)
     with pytest.raises(StoreError, match="Stale file handle"):
         Shelf(tmp_path).newest()
+
+
+def test_a_stored_refresh_that_cannot_be_deleted_is_reported_and_not_copied_again(s3, monkeypatch):
+    monkeypatch.setattr(Refresh, "restore", lambda state: SimpleNamespace(export=lambda: state))
+    s3.log_in(without=["s3:DeleteObject"])
+    shelf = Shelf(STATE, "refresh")
+    for number in (1, 2):
+        shelf.save(number, state_of(number))
+    store = RefreshStore(shelf)
+    assert [store.save(), store.save()] == [False, False]
+    assert shelf.begun() == [2, 1]

@@ -1,7 +1,9 @@
 """The refresher: what it publishes, what it holds back, and whom it erases."""
 
 import json
+import os
 import signal
+import time
 from collections import Counter
 
 import pytest
@@ -96,7 +98,8 @@ def test_a_second_refresher_finishes_for_one_that_is_killed_in_mid_publish(servi
     assert 0 < len(service.profiles()) < USERS
     first.arm("produced")
     first.release("committed")
-    assert first.exit_status() == -signal.SIGKILL
+    wait_until(lambda: "The refresher ended with status -9" in first.log, "its death")
+    first.kill()
 
     second.wait_for("refreshes_total", outcome="unchanged")
     keys = Counter(key.decode() for key, _ in service.read(service.cluster.profiles))
@@ -109,7 +112,7 @@ def test_a_refresher_that_wakes_cannot_bring_a_forgotten_user_back(service):
     successor = service.start(role="refresher").wait_for("profiles_published_total", USERS)
     service.send([{"type": "forget", "user": member(n)} for n in range(USERS)])
     successor.wait_for("tombstones_total", USERS)
-    sleeper.signal(signal.SIGCONT)
+    os.killpg(sleeper.pid, signal.SIGCONT)
     wait_until(lambda: "Trying again" in sleeper.log, "the sleeper to be fenced")
     assert not any(service.profiles().values())
 
@@ -187,7 +190,30 @@ def test_learning_outlives_a_refresher_that_hangs_or_dies(deploy):
     both.release("training")
     both.wait_for("refreshes_total", outcome="published")
     assert "The refresher ended with status -9" in both.log
+    assert both.metric("restarts_total", child="refresher") == 1
     assert both.log.count("Leading") == 1
 
     both.signal(signal.SIGKILL)
     wait_until(lambda: not service.admin.members("refresher").leader, "the orphan to leave")
+
+
+def test_a_refresher_whose_trainings_hang_or_die_still_erases(service):
+    refresher = service.start(role="refresher", module="tests.operations.impatient_launcher")
+    refresher.wait_for("refreshes_total", outcome="published")
+    refresher.arm("impatient")
+    refresher.arm("training", "wait")
+    service.send([{"type": "user", "user": "newcomer"}])
+    refresher.wait_at("training")
+    wait_until(lambda: "a training has not ended" in refresher.log, "the limit")
+    refresher.arm("training")
+    refresher.wait_for("unfinished_trainings", 2).wait_for("refresh_leader")
+    assert refresher.metric("restarts_total", child="refresher") == 2
+    assert "The last 2 trainings did not finish" in refresher.log
+
+    service.send([{"type": "forget", "user": member(3)}])
+    service.settle()
+    forgotten = time.time()
+    refresher.wait_for("tombstone_timestamp_seconds", forgotten)
+    assert history(service, member(3))[-1] is None
+    refresher.wait_for("refresh_erasure_timestamp_seconds", forgotten)
+    assert member(3) not in Shelf(service.state, "refresh").newest().frames["profiles"]["user"]

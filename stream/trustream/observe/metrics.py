@@ -1,7 +1,7 @@
 """What a service tells Prometheus. No label holds user data, and nothing is counted per event."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ from trustream.records import EVENT_TYPES
 
 LATENCY_BOUNDS = np.array([0.01, 0.03, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, math.inf])
 REFRESH_OUTCOMES = ("published", "unchanged", "held_back", "failed")
+ERASURE_PLACES = ("snapshots", "journal")
 DEAD_LETTER_REASONS = (
     *("bad_json", "bad_encoding", "bad_row", "bad_sign", "bad_field", "bad_time"),
     *("bad_record", "unknown_type", "missing_field", "self_link", "too_large"),
@@ -49,15 +50,22 @@ class Metrics:
 
 
 class ProcessMetrics(Metrics):
-    def __init__(self, role: str, version: str) -> None:
+    def __init__(self, role: str, version: str, pid: Callable[[], int | str]) -> None:
+        """`pid` gives the process that does the role's work."""
         super().__init__()
-        ProcessCollector(registry=self.registry)
+        ProcessCollector(registry=self.registry, pid=pid)
         about = Info("trustream", "The role and release of this process", registry=self.registry)
         about.info({"role": role, "version": version})
         self.ready = self._gauge("ready", "1 while /readyz holds")
         self.silence = self._gauge("silence_seconds", "Since the role's loop last turned")
         self.snapshot_every = self._gauge("snapshot_every_seconds", "service.snapshot_every")
         self.refresh_every = self._gauge("refresh_every_seconds", "service.refresh_every")
+
+
+class ChildMetrics(Metrics):
+    def __init__(self) -> None:
+        super().__init__()
+        self.restarts = self._counter("restarts", "Of children that died or hung", child=())
 
 
 class ReplicaMetrics(Metrics):
@@ -86,6 +94,16 @@ class LearnerMetrics(ReplicaMetrics):
         self.blocked = self._gauge("blocked_records", "Input records behind an open transaction")
         self.snapshot_time = self._gauge("snapshot_timestamp_seconds", "When one was last written")
         self.snapshot_failures = self._counter("snapshot_failures", "Snapshots that failed")
+        self.deletion_failures = self._counter(
+            "deletion_failures", "Times that old data was not deleted", place=ERASURE_PLACES
+        )
+        self.forget_time = self._gauge("forget_timestamp_seconds", "When one was last applied", 0)
+        self._overdue = Gauge(
+            "trustream_erasure_overdue_seconds",
+            "How long a forgotten user has been kept past the deadline",
+            ["place"],
+            registry=self.registry,
+        )
         self.unsafe_topics = self._gauge(
             "unsafe_topics", "Our topics whose settings void the guarantees", 0
         )
@@ -103,6 +121,12 @@ class LearnerMetrics(ReplicaMetrics):
         self.quality, self._drifts_counted = PiledQuality(), 0
         self.latency = Latency()
         self.registry.register(self.latency)
+
+    def show_overdue(self, place: str, seconds: Callable[[], float]) -> None:
+        """Asked at each scrape, so it rises even while the thread that should delete hangs."""
+        self._overdue.labels(place).set_function(
+            lambda: seconds() if next(iter(self.leader.collect())).samples[0].value else math.nan
+        )
 
     def count_events(self, kinds: NDArray[np.uint8]) -> None:
         for counter, count in zip(self._events, np.bincount(kinds).tolist(), strict=False):
@@ -135,6 +159,13 @@ class RefreshMetrics(Metrics):
         self.f1 = self._gauge("refresh_f1", "Validation micro-F1 of the published refresh")
         self.written = self._counter("profiles_published", "Profiles written to their topic")
         self.tombstones = self._counter("tombstones", "Profiles erased from their topic")
+        self.tombstone_time = self._gauge(
+            "tombstone_timestamp_seconds", "Forgets before this time have their tombstones"
+        )
+        self.erasure_time = self._gauge(
+            "refresh_erasure_timestamp_seconds", "Forgets before this time left the stored refresh"
+        )
+        self.unfinished = self._gauge("unfinished_trainings", "In a row, that ended their process")
         outcomes = self._counter(
             "refreshes", "Refreshes, by how they ended", outcome=REFRESH_OUTCOMES
         )
@@ -142,7 +173,8 @@ class RefreshMetrics(Metrics):
 
     def stand_by(self) -> None:
         self.leader.set(0)
-        for gauge in (self.time, self.duration, self.f1):
+        erasing = self.tombstone_time, self.erasure_time
+        for gauge in (*erasing, self.time, self.duration, self.f1, self.unfinished):
             gauge.set(math.nan)
 
 

@@ -2,14 +2,18 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
 
 from trustream.engine.capture import Capture, Room
+from trustream.errors import TrustreamError
 from trustream.kafka.admin import Admin
-from trustream.kafka.errors import BrokerError
 from trustream.observe.metrics import LearnerMetrics
 from trustream.service.history import Stamp
+from trustream.service.pending_forgets import Forget, PendingForgets, Place
 from trustream.service.plan import shelf_of
 from trustream.service.replica import Committed
 from trustream.settings.service import ServiceConfig
@@ -37,6 +41,22 @@ class Archive:
         self._finished = time.monotonic()
         self._owed = KEPT
         self._room: Future[Room] | None = None
+        self._period = min(config.snapshot_every, config.refresh_every)
+        # Even with no input, the journal must be cut as it ages.
+        self._idle_period = max(self._period, config.keep_journal)
+        self._duration = 0.0
+        self._forgets = PendingForgets(admin, self._shelf)
+        metrics.forget_time.set_function(lambda: self._forgets.latest)
+        metrics.show_overdue("snapshots", partial(self._overdue, "snapshots", 0))
+        in_journal = config.keep_journal + self._idle_period
+        metrics.show_overdue("journal", partial(self._overdue, "journal", in_journal))
+
+    def note_takeover(self, model: Committed) -> None:
+        self._forgets.note_takeover(model.offset)
+
+    def note_forget(self, model: Committed) -> None:
+        """The step that was just committed had one."""
+        self._forgets.add(Forget(model.offset, time.time()))
 
     def note_change(self) -> None:
         """A forgotten user is gone only when every snapshot that is kept is later than this."""
@@ -44,10 +64,7 @@ class Archive:
 
     def is_due(self, model: Committed) -> bool:
         """Once it is time, and there is room to copy the model into without a long pause."""
-        config = self._config
-        period = min(config.snapshot_every, config.refresh_every)
-        # Even with no input, the journal must be cut as it ages.
-        period = period if self._owed > 0 else max(period, config.keep_journal)
+        period = self._period if self._owed > 0 else self._idle_period
         if not self._room and self.is_idle() and time.monotonic() - self._finished >= period:
             self._room = self._thread.submit(Room, int(HEADROOM * model.engine.capture().words))
         return bool(self._room and self._room.done())
@@ -67,15 +84,22 @@ class Archive:
         if model.offset not in self._shelf.numbers():
             self._keep(model.offset, model.stamp, model.engine.capture())
 
+    def _overdue(self, place: Place, allowed: float) -> float:
+        """A forget gets `allowed`, the snapshot that is under way, and those that replace it."""
+        deadline = allowed + self._duration + KEPT * (self._period + self._duration)
+        return max(self._forgets.age(place) - deadline, 0)
+
     def _keep(self, number: int, stamp: Stamp, capture: Capture) -> None:
+        started = time.monotonic()
         try:
-            self._shelf.save(number, stamp.on(capture.state()))
+            state = stamp.on(capture.state())
+            facts = state.facts | self._forgets.facts(number, state)
+            self._shelf.save(number, replace(state, facts=facts))
+            del state
             self._shelf.verify(number)
             self._metrics.snapshot_time.set_to_current_time()
             self._prune(stamp.cursor.lineage, number)
-        except BrokerError as error:
-            self.note_change()
-            logger.warning("The journal was not truncated. %s", error)
+            self._duration = time.monotonic() - started
         except Exception as error:  # a full disk above all, but no failure may stop learning
             self.note_change()
             self._metrics.snapshot_failures.inc()
@@ -90,12 +114,28 @@ class Archive:
                 kept.append(number)
         if len(kept) < KEPT:
             return
-        for number in self._shelf.begun():
-            if number < kept[0] and number not in kept:
-                self._shelf.delete(number)
-        journal = self._admin.cluster.journal
-        aged = self._admin.offsets_at([journal], time.time() - self._config.keep_journal)
-        self._admin.truncate_journal(min(kept[-1], aged[journal][0]))
+        with self._deleting("snapshots", "Old snapshots were not deleted"):
+            try:
+                self._shelf.delete(
+                    *(n for n in self._shelf.begun() if n < kept[0] and n not in kept)
+                )
+            finally:
+                self._forgets.note_erased("snapshots", min(self._shelf.begun(), default=0))
+        with self._deleting("journal", "The journal was not truncated"):
+            journal = self._admin.cluster.journal
+            aged = self._admin.offsets_at([journal], time.time() - self._config.keep_journal)
+            self._admin.truncate_journal(start := min(kept[-1], aged[journal][0]))
+            self._forgets.note_erased("journal", start)
+
+    @contextmanager
+    def _deleting(self, place: Place, failure: str) -> Iterator[None]:
+        """A failure in one place does not hold up the other. The next snapshot tries again."""
+        try:
+            yield
+        except TrustreamError as error:
+            self.note_change()
+            self._metrics.deletion_failures.labels(place).inc()
+            logger.error("%s, so forgotten users may remain: %s", failure, error)
 
     def _is_intact(self, number: int, lineage: str) -> bool:
         with suppress(DamagedStateError):

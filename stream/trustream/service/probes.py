@@ -1,6 +1,7 @@
 """What a process tells of itself, whatever its role."""
 
 import logging
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from importlib.metadata import version
 
@@ -15,14 +16,18 @@ logger = logging.getLogger(__name__)
 
 
 def probed(
-    role: str, config: ServiceConfig, pulse: Pulse, registry: CollectorRegistry
+    role: str,
+    config: ServiceConfig,
+    pulse: Pulse,
+    registry: CollectorRegistry,
+    pid: Callable[[], int | str] = lambda: "self",
 ) -> AbstractContextManager[None]:
     """Serve the role's metrics and the probes, if there is a port for them."""
     release = version("trustream")
     logger.info("Starting trustream %s on the topics %s.*", release, config.prefix)
     if not config.metrics_port:
         return nullcontext()
-    metrics = ProcessMetrics(role, release)
+    metrics = ProcessMetrics(role, release, pid)
     metrics.ready.set_function(lambda: pulse.ready)
     metrics.silence.set_function(pulse.silence)
     metrics.snapshot_every.set(config.snapshot_every)

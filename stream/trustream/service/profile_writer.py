@@ -1,6 +1,7 @@
 """The one writer of the profiles topic."""
 
 import logging
+import time
 from itertools import compress
 
 import polars as pl
@@ -61,10 +62,13 @@ class ProfileWriter:
             self.forgotten |= news
             self._erase(among(news))
 
-    def catch_up(self) -> None:
-        end = self._admin.journal_end()
+    def catch_up(self) -> float:
+        """Returns a time before which every forget has been followed."""
+        asked, end = time.time(), self._admin.journal_end()
         while self._journal.offset < end:
             self.follow()
+        self._metrics.tombstone_time.set(asked)
+        return asked
 
     def publish(self, profiles: pl.DataFrame) -> int:
         """Write those that differ from what consumers have. Returns how many."""

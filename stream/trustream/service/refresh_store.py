@@ -19,11 +19,11 @@ class RefreshStore:
         self.current: Refresh | None = None
         self.made = 0.0
         self._shelf = shelf
-        self._saved: tuple[Refresh | None, list[int]] = None, []
+        self._saved: tuple[Refresh | None, int | None] = None, None
         try:
             if found := shelf.newest_numbered():
                 self.current, self.made = Refresh.restore(found[1]), shelf.label(found[0]).time
-                self._saved = self.current, [found[0]]
+                self._saved = self.current, found[0]
         except DamagedStateError:
             logger.warning("The stored refresh is damaged, so the next one starts cold.")
 
@@ -35,17 +35,18 @@ class RefreshStore:
             # They may come back just as they were, and must then be profiled again.
             self.current = replace(self.current.without(users), fingerprint="")
 
-    def save(self) -> None:
-        """Leave the current refresh on the shelf, and nothing from a deposed refresher."""
+    def save(self) -> bool:
+        """Leave the current refresh on the shelf, and no other. Says whether that worked."""
         try:
             present = self._shelf.begun()
-            if self._saved[0] is self.current and self._saved[1] == present:
-                return
-            numbers = [max(present, default=0) + 1] if self.current else []
-            if self.current:
-                self._shelf.save(numbers[0], self.current.export(), self.made)
-            for number in present:
-                self._shelf.delete(number)
-            self._saved = self.current, numbers
+            newest = max(present, default=0)
+            if not self.current:
+                self._saved = None, None
+            elif self._saved[0] is not self.current or self._saved[1] != newest or not present:
+                self._shelf.save(newest + 1, self.current.export(), self.made)
+                self._saved = self.current, newest + 1
+            self._shelf.delete(*(number for number in present if number != self._saved[1]))
         except StoreError as error:
-            logger.error("The refresh was not stored, and will be tried again: %s", error)
+            logger.error("The stored refresh was not replaced, and will be tried again: %s", error)
+            return False
+        return True

@@ -12,6 +12,7 @@ from trustream.engine.view import GraphView
 from trustream.kafka.admin import Admin
 from trustream.kafka.cluster import Cluster
 from trustream.kafka.election import Election
+from trustream.kafka.errors import BrokerError
 from trustream.kafka.journal import JournalReader
 from trustream.kafka.outbox import Outbox
 from trustream.kafka.reader import IDLE_SECONDS
@@ -22,9 +23,10 @@ from trustream.service.history import adopted, newest_snapshot
 from trustream.service.plan import Plan, shelf_of
 from trustream.service.profile_writer import ProfileWriter
 from trustream.service.published import among
-from trustream.service.pulse import CHECK_SECONDS, RETRY_SECONDS, Pulse
+from trustream.service.pulse import CHECK_SECONDS, RETRY_SECONDS, Pulse, Stopped
 from trustream.service.refresh_store import RefreshStore
 from trustream.service.timer import Every
+from trustream.service.trainings import Trainings
 from trustream.settings import Settings
 from trustream.storage.snapshots import DamagedStateError
 
@@ -98,26 +100,37 @@ class Refresher:
                 self.metrics.time.set(store.made)
                 self.metrics.f1.set(or_nan(store.current.f1))
             logger.info("Writing the profiles.")
-            self._lead(election, writer, store)
+            trainings = Trainings(shelf_of(self._config, "training"), self.metrics)
+            try:
+                self._lead(election, writer, store, trainings)
+            except (BrokerError, Stopped):
+                trainings.abandon()
+                raise
+            trainings.abandon()
 
-    def _lead(self, election: Election, writer: ProfileWriter, store: RefreshStore) -> None:
+    def _lead(
+        self, election: Election, writer: ProfileWriter, store: RefreshStore, trainings: Trainings
+    ) -> None:
         config, topics = self._config, [self._cluster.profiles, self._cluster.journal]
         layout = self._admin.layout(topics)
         check, tidy = Every(CHECK_SECONDS), Every(config.snapshot_every)
         training: Future[Refresh | None] | None = None
-        settled, begun, due = None, None, 0.0
+        settled, begun, due = None, None, time.monotonic() + trainings.pause()
         while election.is_won():
             writer.follow()
             if training and training.done():
                 settled = begun if self._conclude(training, writer, store) else None
+                trainings.finish()
                 training, due = None, time.monotonic() + config.refresh_every
             if tidy.is_due():
-                store.erase(among(writer.forgotten))
-                store.save()
+                self._store(writer, store)
             if not check.is_due():
                 continue
             if self._admin.layout(topics) != layout:
                 return
+            writer.catch_up()
+            if training and not training.done():
+                trainings.check()
             if training or time.monotonic() < due:
                 continue
             label = self._snapshots.newest_label()
@@ -125,6 +138,7 @@ class Refresher:
                 basis = self._newest_basis()
                 begun, settings = _contents(basis.facts), adopted(basis.facts["settings"])
                 _rebase(writer, store, basis)
+                trainings.begin(basis.view)
                 training = self._trainer.submit(self._train, basis.view, settings, store.current)
                 del basis
             else:
@@ -175,14 +189,19 @@ class Refresher:
 
     def _publish(self, writer: ProfileWriter, store: RefreshStore) -> None:
         """Stored first, so that a successor can finish the publishing without training."""
-        writer.catch_up()
-        store.erase(among(writer.forgotten))
-        store.save()
+        self._store(writer, store)
         if current := store.current:
             written = writer.publish(current.profiles)
             self.metrics.f1.set(or_nan(current.f1))
             if written:
                 logger.info("Refresh %d: %d profiles changed.", current.number, written)
+
+    def _store(self, writer: ProfileWriter, store: RefreshStore) -> None:
+        """Store the current refresh without the users who have been forgotten."""
+        as_of = writer.catch_up()
+        store.erase(among(writer.forgotten))
+        if store.save():
+            self.metrics.erasure_time.set(as_of)
 
     def _newest_basis(self) -> Basis:
         found = newest_snapshot(self._snapshots, self._admin)

@@ -3,17 +3,20 @@
 import logging
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
+from prometheus_client import CollectorRegistry
+
 from trustream.compilation import use_cache
 from trustream.errors import TrustreamError
 from trustream.observe.logs import log_as
-from trustream.observe.metrics import RefreshMetrics
-from trustream.service.child import Child, relay
+from trustream.observe.metrics import ChildMetrics, RefreshMetrics
+from trustream.service.child import RELAY_SECONDS, Child, relay
 from trustream.service.plan import Plan
 from trustream.service.probes import probed
 from trustream.service.pulse import Pulse
@@ -29,14 +32,41 @@ logger = logging.getLogger(__name__)
 
 def run(role: str, plan: Plan) -> None:
     """Run until a signal, or until going on would not be safe. Ends the process."""
-    with _process(role, plan) as pulse, ExitStack() as stack:
-        config = plan.settings().service
-        children = _children(plan, pulse) if role == "all" else []
-        worker = _worker(role, plan, pulse)
-        stack.enter_context(probed(role, config, pulse, worker.metrics.registry))
+    with _process(role, plan) as pulse:
+        if role == "refresher":
+            _supervise_refresher(plan, pulse)
+        else:
+            _work(role, plan, pulse)
+
+
+def _work(role: str, plan: Plan, pulse: Pulse) -> None:
+    worker = _worker(role, plan, pulse)
+    registry = worker.metrics.registry
+    children = _children(plan, pulse, registry) if role == "all" else []
+    with probed(role, plan.settings().service, pulse, registry), ExitStack() as stack:
         for child in children:
-            stack.enter_context(child.running(worker.metrics.registry))
+            stack.enter_context(child.running(registry))
         worker.run()
+
+
+def _supervise_refresher(plan: Plan, pulse: Pulse) -> None:
+    """Even alone it works in a child, because only another process can end a hung training."""
+    metrics = ChildMetrics()
+    child = _child("refresher", plan, metrics, alone=True)
+    pulse.conditions.append(child.why_unready)
+    pulse.ready = True
+
+    def wait() -> None:
+        time.sleep(RELAY_SECONDS)
+        if child.failure:  # it has logged the cause
+            os._exit(child.failure)
+
+    config, registry = plan.settings().service, metrics.registry
+    with (
+        probed("refresher", config, pulse, registry, lambda: child.pid or "self"),
+        child.running(registry),
+    ):
+        pulse.persist(wait)
 
 
 def _worker(role: str, plan: Plan, pulse: Pulse) -> "Refresher | Learner | Server":
@@ -69,19 +99,25 @@ def _process(role: str, plan: Plan) -> Iterator[Pulse]:
     os._exit(status)
 
 
-def _children(plan: Plan, pulse: Pulse) -> list[Child]:
-    idle = RefreshMetrics().registry.collect()
-    children = [Child("refresher", partial(_run_child, "refresher", plan), idle)]
+def _children(plan: Plan, pulse: Pulse, registry: CollectorRegistry) -> list[Child]:
+    metrics = ChildMetrics()
+    children = [_child("refresher", plan, metrics)]
     if endpoint := Endpoint.of(plan.settings().service):
         endpoint.listen().close()  # a port in use stops the service, and not just its server
-        children.append(server := Child("server", partial(_run_child, "server", plan)))
+        children.append(server := _child("server", plan, metrics))
         pulse.conditions.append(server.why_unready)
+    registry.register(metrics.registry)
     return children
 
 
-def _run_child(role: str, plan: Plan, parent: Connection) -> None:
-    if role == "refresher":
-        os.nice(19)
+def _child(role: str, plan: Plan, metrics: ChildMetrics, *, alone: bool = False) -> Child:
+    idle = RefreshMetrics().registry.collect() if role == "refresher" else ()
+    main = partial(_run_child, role, plan, 19 if role == "refresher" and not alone else 0)
+    return Child(role, main, metrics.restarts.labels(role), idle, essential=alone)
+
+
+def _run_child(role: str, plan: Plan, niceness: int, parent: Connection) -> None:
+    os.nice(niceness)
     with _process(role, plan) as pulse:
         worker = _worker(role, plan, pulse)
         relay(parent, worker.metrics.registry, pulse)
