@@ -4,15 +4,26 @@ import json
 import resource
 import shutil
 import signal
+import time
 from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
 
+from tests.operations.s3 import STATE, serving_s3
 from tests.service.rig.deployment import BRISK
 from tests.service.rig.waiting import wait_until
 from trustream.cli import app
+from trustream.engine.engine import Engine
 from trustream.kafka.admin import Admin
+from trustream.kafka.errors import Acl, lacking
+from trustream.kafka.journal import Cursor
+from trustream.observe.metrics import LearnerMetrics
+from trustream.service.archive import Archive
+from trustream.service.history import Stamp
+from trustream.service.replica import Committed
+from trustream.settings import Settings
+from trustream.settings.service import ServiceConfig
 from trustream.storage.snapshots import Shelf
 
 pytestmark = pytest.mark.kafka
@@ -151,3 +162,97 @@ def test_a_recent_backup_and_the_journal_make_up_for_a_lost_state(service, tmp_p
     service.start()
     service.send_links()
     service.audit()
+
+
+def overdue(learner, place):
+    return learner.metric("erasure_overdue_seconds", place=place)
+
+
+def forget(service, user="u1"):
+    """Returns a time by which it had been applied."""
+    service.send([{"type": "forget", "user": user}])
+    service.settle()
+    return time.time()
+
+
+def test_on_s3_a_denied_delete_is_overdue_under_every_leader_until_it_is_allowed(
+    service, tmp_path, monkeypatch
+):
+    def holders():
+        shelf = Shelf(STATE)
+        return [n for n in shelf.numbers() if "u1" in shelf.load(n).frames["users"]["user"]]
+
+    service.state = STATE
+    with serving_s3(tmp_path / "s3", monkeypatch) as s3:
+        s3.log_in(without=["s3:DeleteObject"])
+        service.send_links()
+        leader = service.start(*BRISK)
+        learn_until_truncated(service)
+        leader.wait_for("deletion_failures_total", place="snapshots")
+        assert "Access Denied" in leader.log
+        assert overdue(leader, "snapshots") == 0, "nobody has been forgotten"
+        forget(service)
+        leader.wait_for("erasure_overdue_seconds", 0.1, place="snapshots")
+        learn_until_truncated(service)
+        wait_until(lambda: overdue(leader, "journal") == 0, "the journal to be in time")
+        assert leader.metric("snapshot_failures_total") == 0
+        forgotten = leader.metric("forget_timestamp_seconds")
+        leader.kill()
+
+        successor = service.start(*BRISK)
+        successor.wait_for("erasure_overdue_seconds", 0.1, place="snapshots")
+        assert successor.metric("forget_timestamp_seconds") == forgotten
+        successor.kill()
+        stale = holders()[-1]
+
+        s3.log_in()
+        successor = service.start(*BRISK).wait_for("snapshot_timestamp_seconds")
+        wait_until(lambda: stale not in Shelf(STATE).begun(), "the erasure")
+        wait_until(lambda: overdue(successor, "snapshots") == 0, "the metric to follow")
+        assert successor.metric("deletion_failures_total", place="snapshots") == 0
+        successor.kill()
+
+
+def test_a_forget_that_reached_no_snapshot_keeps_its_time_through_a_crash(service):
+    leader = service.start().wait_for("snapshot_timestamp_seconds")
+    service.send_links()
+    before, forgotten = time.time(), forget(service)
+    assert (overdue(leader, "snapshots"), overdue(leader, "journal")) == (0, 0)
+    leader.kill()
+
+    successor = service.start().wait_for("forget_timestamp_seconds")
+    assert before - 0.01 < successor.metric("forget_timestamp_seconds") <= forgotten
+
+
+def test_a_refused_truncation_is_counted_and_is_no_failed_snapshot(service, monkeypatch, caplog):
+    def refuse(*_):
+        raise lacking([Acl("topic", service.cluster.journal, "Delete")])
+
+    monkeypatch.setattr(Admin, "truncate_journal", refuse)
+    metrics, config = LearnerMetrics(), ServiceConfig(state=str(service.state))
+    archive, stamp = Archive(service.admin, config, metrics), Stamp(Cursor("", 0, {}, {}), 1, None)
+    for offset in (1, 2):
+        archive.finish(Committed(Engine(Settings()), stamp, offset))
+    value = metrics.registry.get_sample_value
+    assert value("trustream_deletion_failures_total", {"place": "journal"}) == 1
+    assert value("trustream_snapshot_failures_total") == 0
+    assert "lacks Delete on topic" in caplog.text
+
+
+def test_a_journal_that_is_not_truncated_is_overdue_and_an_idle_service_is_not(service):
+    leader = service.start(*BRISK)
+    learn_until_truncated(service)
+    leader.arm("pruned", "wait")
+    leader.wait_at("pruned")
+    forget(service)
+    leader.wait_for("erasure_overdue_seconds", 0.1, place="journal")
+    leader.release("pruned")
+    wait_until(
+        lambda: (overdue(leader, "snapshots"), overdue(leader, "journal")) == (0, 0), "the erasure"
+    )
+    wait_until(
+        lambda: (
+            (label := service.snapshots.newest_label()) and not label.facts["forgets"]["pending"]
+        ),
+        "the forget to be struck off",
+    )

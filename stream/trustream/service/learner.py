@@ -98,6 +98,7 @@ class Learner:
         offset = outbox.commit(entry=Epoch(cursor, engine.settings.of_models(), SEMANTICS))
         model = Committed(engine, replace(model.stamp, cursor=cursor, semantics=SEMANTICS), offset)
         self._replica.model, self._wrote_last = model, True
+        self._archive.note_takeover(model)
         if self._archive.is_idle():
             self._archive.start(model)
         self._archive.note_change()

@@ -93,6 +93,8 @@ class Term:
         model.offset = self.outbox.commit(outputs, step, reader if show else None)
         model.stamp = replace(model.stamp, cursor=cursor)
         self.replica.model = model
+        if step.forgotten:
+            self.archive.note_forget(model)
         self.metrics.skipped.inc(skipped)
         self._count(polled, batch, predictions, faults)
 
