@@ -106,6 +106,8 @@ class Term:
         model.offset = self.outbox.commit(outputs, step)
         model.stamp = replace(model.stamp, cursor=cursor)
         self.replica.model = model
+        if step.forgotten:
+            self.archive.note_forget(model)
         self.metrics.skipped.inc(skipped)
         self._count(polled, batch, predictions, faults)
 
