@@ -68,7 +68,8 @@ class Shelf:
         """Those of the complete states, newest first."""
         while True:
             begun = self.begun()
-            complete = [n for n in begun if MANIFEST in self._contents(n)]
+            # Oldest first: an older one is deleted only after a newer one is complete.
+            complete = [n for n in reversed(begun) if MANIFEST in self._contents(n)][::-1]
             # A running service may have replaced all that were listed.
             if complete or self.begun() == begun:
                 return complete
