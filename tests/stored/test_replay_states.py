@@ -1,0 +1,64 @@
+"""The states that earlier releases' replays wrote open whole."""
+
+import json
+
+import msgspec
+import polars as pl
+import pytest
+
+import trustream
+from tests.stored.archives import as_held, as_written, unpacked
+from tests.support import PRESETS, about, cli, link, read_records, write_events
+
+START = 1_700_000_000
+
+
+@pytest.fixture(params=PRESETS)
+def stored(request, tmp_path):
+    return unpacked(f"replay-{request.param}", tmp_path / request.param)
+
+
+def test_users_links_erasures_and_profiles_are_as_written(stored):
+    model = trustream.load(stored / "state")
+    assert as_held(model.engine.export()) == as_written(stored / "state")
+    assert [model.engine.forgets(f"u{n}") for n in (3, 4, 5, 7, 9)] == [1, 0, 2, 1, 1]
+    assert (model.settings.preset, model.settings.caps.users) == (stored.name, 70)
+    profiles = read_records(stored / "profiles.jsonl")
+    assert len(profiles) == 57
+    assert [json.loads(msgspec.json.encode(model.profile(p["user"]))) for p in profiles] == profiles
+
+
+def test_look_ups_know_every_standing_sign(stored):
+    signs = pl.read_ndjson(stored / "predictions.jsonl", infer_schema_length=None)
+    signs = signs.unique(["src", "dst"], keep="last")
+    is_erased = pl.any_horizontal(pl.col("src", "dst").is_in(["u3", "u5", "u7", "u9"]))
+    answers = trustream.load(stored / "state").predict_many(signs["src", "dst"])
+    expected = signs.select(pl.when(~is_erased).then("actual")).to_series()
+    assert answers["standing"].to_list() == expected.to_list()
+    assert answers["p_trust"].is_between(0, 1).all()
+
+
+def test_the_commands_read_it(tmp_path):
+    stored = unpacked("replay-default", tmp_path)
+    state = f"--state={stored / 'state'}"
+    answer = json.loads(cli("predict", "安", "u1", state, "--json").stdout)
+    assert (answer["standing"], answer["src_seen"]) == ("trust", 1)
+    assert json.loads(cli("profile", "安", state, "--json").stdout) in read_records(
+        stored / "profiles.jsonl"
+    )
+
+
+def test_a_replay_resumes_with_the_next_seq_and_late_events_still_barred(stored):
+    log = write_events(
+        stored / "more.jsonl",
+        [
+            link("trust", "u3", "u1", ts=START + 902),
+            about("user", "u7", text="late", ts=START + 800),
+            link("trust", "u5", "u1", ts=START + 906),
+        ],
+    )
+    settings = {"profiles.enabled": False} if stored.name == "default" else {}
+    result = trustream.replay(log, resume=stored / "state", settings=settings)
+    first = len(read_records(stored / "predictions.jsonl"))
+    assert result.predictions["seq"].to_list() == [first, first + 1]
+    assert result.model.engine.knows(["u3", "u7", "u5"]).tolist() == [False, False, True]
