@@ -22,6 +22,7 @@ BATCH = pl.Schema(
         "ts": pl.Float64(),  # epoch seconds
         "id": pl.String(),
         **ATTRIBUTES,
+        "effective_ts": pl.Float64(),  # where the service found `ts` to be later than its record
     }
 )
 NULLS = {name: pl.Series(name, [None], dtype) for name, dtype in BATCH.items()}
@@ -60,6 +61,14 @@ class Decoded(NamedTuple):
     batch: pl.DataFrame
     faults: list[Fault]
     skipped: int = 0
+
+
+def dates_of(batch: pl.DataFrame) -> pl.Series:
+    """The date that each event goes by, or null."""
+    effective = batch["effective_ts"]
+    if effective.null_count() == len(effective):
+        return batch["ts"]
+    return effective.zip_with(effective.is_not_null(), batch["ts"])
 
 
 def as_batch(columns: pl.DataFrame) -> pl.DataFrame:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from trustream.codec.batch import Decoded, Fault, as_batch
+from trustream.codec.forgets import without_faults
 from trustream.records import EVENT_TYPES
 from trustream_core.ids import MAX_ID_BYTES
 from trustream_core.kinds import Kind
@@ -93,8 +94,10 @@ def check(events: pl.DataFrame, faults: list[Fault], first: tuple[Check, ...] = 
     all the attributes. `faults` holds those that the reader has found, and `first` its own checks.
     """
     checks = [*first, *EVENT_CHECKS, *(ATTRIBUTE_CHECKS if "labels" in events else [])]
-    failed = events.select(pl.any_horizontal(c.fails for c in checks).fill_null(False)).to_series()
-    if failed.any():
+    fails = pl.any_horizontal(c.fails for c in checks).fill_null(False)
+    if events.select(fails).to_series().any():
+        events = without_faults(events)
+        failed = events.select(fails).to_series()
         which = pl.coalesce(pl.when(c.fails).then(i) for i, c in enumerate(checks))
         for event in events.filter(failed).with_columns(check=which).iter_rows(named=True):
             _, reason, detail = checks[event["check"]]

@@ -10,6 +10,7 @@ import polars as pl
 
 from trustream.codec.batch import ATTRIBUTES, Decoded, Fault
 from trustream.codec.checks import KIND_NAMES, MAX_RECORD_BYTES, check, to_kinds
+from trustream.codec.forgets import readable_fields, rescued
 from trustream.codec.times import to_seconds
 from trustream.records import LinkEvent, UserEvent
 from trustream_core.kinds import Kind
@@ -21,6 +22,7 @@ PIECE = 2048
 """Records whose Python objects stay in the cache until they have become columns."""
 HANDFUL = 512
 """Records decoded between two chances for other threads to take the GIL."""
+FORGET_FIELDS = {field: field for field in ("type", "user", "ts", "id")}
 
 
 class _Head(msgspec.Struct, gc=False):
@@ -31,6 +33,17 @@ class _Head(msgspec.Struct, gc=False):
     dst: Any = None
     ts: float | str | None = None
     id: str | int | None = None
+    trustream_ts: float | None = None
+
+
+class _RecordedLink(LinkEvent):
+    """As `record` writes it, so that a replay goes by the same time as the service did."""
+
+    trustream_ts: float | None = None
+
+
+class _RecordedUser(UserEvent):
+    trustream_ts: float | None = None
 
 
 class _User(UserEvent):
@@ -60,6 +73,17 @@ def decode_events(
     (['7'], ['bad_json'])
     """
     place = _places(places)
+    decoded, refused = _decode(records, place, default_type)
+    if not refused:
+        return decoded
+    readable = [readable_fields(records[at], FORGET_FIELDS) for at in refused]
+    return rescued(decoded, _decode(readable, place[refused], default_type)[0].batch)
+
+
+def _decode(
+    records: Sequence[bytes] | Sequence[str], place: pl.Series, default_type: str | None
+) -> tuple[Decoded, list[int]]:
+    """Also gives the indexes of the records whose head could not be read."""
     starts = range(0, max(len(records), 1), PIECE)
     pieces = [_heads(records[start : start + PIECE], default_type) for start in starts]
     broken = {
@@ -69,7 +93,7 @@ def decode_events(
     }
     faults = [Fault(place[at], *why) for at, why in broken.items()]
     at = pl.Series("at", np.delete(np.arange(len(records)), list(broken)))
-    events = pl.concat((heads for heads, _ in pieces), how="vertical_relaxed", rechunk=True)
+    events = pl.concat((heads for heads, _ in pieces), how="diagonal_relaxed", rechunk=True)
     events = events.hstack(
         [at, place[at], to_kinds(events["type"]), to_seconds(events["time"]).alias("ts")]
     )
@@ -77,15 +101,15 @@ def decode_events(
         parts = [events.filter((events["kind"] < Kind.USER).fill_null(True))]
         for kind, decoder in BODY_DECODERS.items():
             part = events.filter(events["kind"] == kind).drop("dst")
-            bodies, broken = parse(decoder, [records[i] for i in part["at"]])
-            faults += [Fault(part["place"][i], *why) for i, why in broken.items()]
-            part = part[np.delete(np.arange(len(part)), list(broken))]
+            bodies, unread = parse(decoder, [records[i] for i in part["at"]])
+            faults += [Fault(part["place"][i], *why) for i, why in unread.items()]
+            part = part[np.delete(np.arange(len(part)), list(unread))]
             attributes = _attributes(bodies) if kind == Kind.USER else []
             parts.append(
                 part.with_columns(_ids("src", [body.user for body in bodies]), *attributes)
             )
         events = pl.concat(parts, how="diagonal").sort("at")
-    return check(events, faults)
+    return check(events, faults), list(broken)
 
 
 def parse(
@@ -120,14 +144,14 @@ def parse(
 def encode_events(batch: pl.DataFrame) -> list[bytes]:
     """A record for each event, which `decode_events` reads back as the same event."""
     names = KIND_NAMES.categories.to_list()
-    columns = batch.select("kind", "src", "dst", "ts", "id", *ATTRIBUTES)
+    columns = batch.select("kind", "src", "dst", "ts", "id", *ATTRIBUTES, "effective_ts")
     return [
         ENCODER.encode(
-            LinkEvent(names[kind], src, dst, ts, id)
+            _RecordedLink(names[kind], src, dst, ts, id, effective)
             if kind < Kind.USER
-            else UserEvent(names[kind], src, name, labels, text, vector, ts, id)
+            else _RecordedUser(names[kind], src, name, labels, text, vector, ts, id, effective)
         )
-        for kind, src, dst, ts, id, name, labels, text, vector in columns.iter_rows()
+        for kind, src, dst, ts, id, name, labels, text, vector, effective in columns.iter_rows()
     ]
 
 
@@ -144,6 +168,8 @@ def _heads(
         _ids("id", [head.id for head in heads]),
         pl.Series("time", times, pl.String if is_text else pl.Float64, strict=False),
     ]
+    if (effective := [head.trustream_ts for head in heads]).count(None) < len(heads):
+        columns.append(pl.Series("effective_ts", effective, pl.Float64))
     return pl.DataFrame(columns), broken
 
 

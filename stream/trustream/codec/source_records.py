@@ -15,6 +15,7 @@ import polars as pl
 from trustream.codec import cells
 from trustream.codec.batch import Decoded, Fault
 from trustream.codec.checks import MAX_RECORD_BYTES
+from trustream.codec.forgets import readable_fields, rescued
 from trustream.codec.json_events import ENCODER, decode_events, parse
 from trustream.codec.mapping import MappedTable
 from trustream.errors import UsageError
@@ -97,6 +98,17 @@ class RecordDecoder:
     def _mapped(self, records: Records, places: Sequence[int]) -> Decoded:
         if not self._table:
             return decode_events(records, places)
+        decoded, refused = self._through(self._table, records, places)
+        if not refused or "user" not in self._fields:
+            return decoded
+        readable = [readable_fields(records[at], self._fields) for at in refused]
+        retried, _ = self._through(self._table, readable, [places[at] for at in refused])
+        return rescued(decoded, retried.batch)
+
+    def _through(
+        self, table: MappedTable, records: Records, places: Sequence[int]
+    ) -> tuple[Decoded, list[int]]:
+        """Also gives the indexes of the records that could not be parsed."""
         parsed, broken = parse(self._json, records)
         faults = [Fault(places[at], *why) for at, why in broken.items()]
         place = np.delete(np.fromiter(places, np.uint64, len(places)), list(broken))
@@ -105,7 +117,8 @@ class RecordDecoder:
             for field, path in self._fields.items()
         ]
         self._seen |= {column.name for column in columns if column.null_count() < len(column)}
-        return self._table.decode(pl.DataFrame([*columns, pl.Series("place", place)]), faults)
+        rows = pl.DataFrame([*columns, pl.Series("place", place)])
+        return table.decode(rows, faults), list(broken)
 
     def _values(self, parsed: list[Any], path: str) -> list[Any]:
         """`rater.id` is a field of `rater`, or in a flattened record a key of its own."""

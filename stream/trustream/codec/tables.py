@@ -6,6 +6,7 @@ import polars as pl
 from trustream.codec import cells, times
 from trustream.codec.batch import ATTRIBUTES, NULLS, Decoded, Fault
 from trustream.codec.checks import Check, check, to_kinds
+from trustream.codec.forgets import OPTIONAL, rescued
 from trustream.codec.ratings import Ratings
 from trustream.codec.span import Span
 from trustream.errors import UsageError
@@ -48,12 +49,22 @@ class TableDecoder:
         self._has_our_types = self._has_text_times = False
 
     def decode(self, table: pl.DataFrame, faults: list[Fault]) -> Decoded:
-        """`table` has `place`, and columns named for their fields. `faults` are the reader's."""
+        """`table` has `place`, and columns named for their fields. `faults` are the reader's.
+
+        It may hold what could be read of the rows at fault, which counts only for a forget.
+        """
+        if faults and (is_at_fault := table["place"].is_in([f.place for f in faults])).any():
+            decoded = self._decode(table.filter(~is_at_fault), faults)
+            return rescued(decoded, self._decode(table.filter(is_at_fault), []).batch)
+        return self._decode(table, faults)
+
+    def _decode(self, table: pl.DataFrame, faults: list[Fault]) -> Decoded:
         rows, written = len(table), table.to_dict()
-        columns = {field: self._read(column) for field, column in written.items()}
+        columns = {f: self._read(column) for f, column in written.items() if f not in OPTIONAL}
         if "type" in columns:
             columns["written_type"] = columns["type"]
         columns["type"] = types = self._types(columns, rows)
+        columns |= {f: self._read_optional(written[f], types) for f in OPTIONAL if f in written}
         wanted = ["src", "dst", "ts", "id", *(ATTRIBUTES if "user" in columns else ())]
         columns |= {n: NULLS[n].new_from_index(0, rows) for n in wanted if n not in columns}
         columns["time"] = written.get("ts", columns["ts"])
@@ -108,6 +119,17 @@ class TableDecoder:
             Check(fails, "bad_time", f"{{time!r:.80}} {doubt}. {advice}")
             for doubt, fails in doubts.items()
         )
+
+    def _read_optional(self, column: pl.Series, types: pl.Series) -> pl.Series:
+        """A column is not refused for what only forgets have in it."""
+        try:
+            return self._read(column)
+        except UsageError:
+            is_other = to_kinds(types).ne_missing(Kind.FORGET)
+            empty = NULLS[column.name].new_from_index(0, len(column))
+            if not column.filter(is_other).count():
+                return empty
+            return empty.scatter(is_other.arg_true(), self._read(column.filter(is_other)))
 
     def _read(self, column: pl.Series) -> pl.Series:
         try:

@@ -16,6 +16,7 @@ from trustream.codec.checks import MAX_RECORD_BYTES
 from trustream.storage.dialect import COMMENT_MARKS, DELIMITERS, split, split_line
 from trustream.storage.layout import Layout
 from trustream.storage.text import Lines, line_ends
+from trustream_core.ids import MAX_ID_BYTES
 
 UNDECODED = re.compile("[\udc80-\udcff]")
 UNUSUAL_STARTS = np.frombuffer(f"\n{DELIMITERS}{''.join(COMMENT_MARKS)}".encode(), np.uint8)
@@ -23,7 +24,10 @@ NUMBER = re.compile(r"[+-]?[\d.,]+")
 
 
 class Rows(NamedTuple):
-    """Cells by field, with the line number as `place`; the rows that do not fit; and each line."""
+    """Cells by field, with the line number as `place`; the rows that do not fit; and each line.
+
+    Where there may be forgets, the table also has what can be read of the rows that do not fit.
+    """
 
     table: pl.DataFrame
     faults: list[Fault]
@@ -128,6 +132,7 @@ def _fit(
 ) -> Rows:
     width, header = layout.width, layout.header
     kept, places, faults = [], [], []
+    may_forget = "user" in layout.columns
     for row, start in zip(rows, starts, strict=False):
         line = lines[start]
         if (
@@ -140,7 +145,9 @@ def _fit(
                 continue
             if why := _misfit(line, row, width):
                 faults.append(Fault(first + start, *why))
-                continue
+                is_too_large = may_forget and why[0] == "too_large"
+                if not is_too_large or len(row := _cut_short(line, layout.delimiter)) != width:
+                    continue
             row = (row + [""] * width)[:width]
         if row != header:
             kept.append(row)
@@ -148,15 +155,28 @@ def _fit(
 
     columns = {field: [row[at] for row in kept] for field, at in layout.columns.items()}
     garbled = sorted({at for cells in columns.values() for at in _undecoded(cells)})
+    at_fault = {fault.place for fault in faults}
     for at in garbled:
-        faults.append(Fault(places[at], "bad_encoding", "the row is not UTF-8: give --encoding"))
+        if places[at] not in at_fault:
+            why = "bad_encoding", "the row is not UTF-8: give --encoding"
+            faults.append(Fault(places[at], *why))
         for cells in columns.values():
-            cells[at] = ""
+            cells[at] = "" if UNDECODED.search(cells[at]) else cells[at]
     table = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
     table = table.with_columns(pl.all().str.strip_chars(), place=pl.Series(places, dtype=pl.UInt64))
-    if garbled:
+    if garbled and not may_forget:
         table = table.filter(~pl.int_range(pl.len()).is_in(garbled))
     return Rows(table, faults, lambda place: lines[place - first])
+
+
+def _cut_short(line: str, delimiter: str) -> list[str]:
+    """The cells of a line, with those emptied that are too long for any id."""
+    others = re.escape(delimiter + "\t" * (delimiter == " "))
+
+    def short(cell: re.Match[str]) -> str:
+        return cell[0] if len(cell[0]) <= 2 * MAX_ID_BYTES + 2 else '""'
+
+    return split_line(re.sub(f'(?:"[^"]*+")++|[^{others}]++', short, line), delimiter)
 
 
 def _is_no_record(line: str, row: list[str], layout: Layout) -> bool:
