@@ -11,6 +11,7 @@ from trustream.codec.json_events import decode_events
 from trustream.engine.engine import Engine
 from trustream.settings import load_settings
 
+DAY, YEAR_2099 = 86_400, 4_070_908_800
 PRESETS = ["default", "paper"]
 LINK_TYPES = ["trust", "distrust", "query", "follow", "support", "forward", "unfollow", "retract"]
 
@@ -43,7 +44,7 @@ def contents(state):
         {name: fact for name, fact in state.facts.items() if name != "erasures"},
         {name: array.tobytes() for name, array in state.arrays.items()},
         state.frames["users"].rows(),
-        [state.facts["erasures"]["clock"], *state.frames["erasures"].drop("digest").rows()],
+        [state.facts["clock"], *state.frames["erasures"].drop("digest", "tag").rows()],
     )
 
 
@@ -64,12 +65,16 @@ def cli(*arguments, status=0, **options):
     return done
 
 
+FEW_IDS = st.sampled_from(["ann", "bob", "7", "007", "李雷", "x" * 40])
+EARLY = st.integers(1, 30)
+
+
 @st.composite
-def events(draw, ids=st.sampled_from(["ann", "bob", "7", "007", "李雷", "x" * 40])):  # noqa: B008
+def events(draw, ids=FEW_IDS, times=EARLY):
     """An event of any type. With few ids, pairs and forgotten users come up again."""
     src, dst = draw(st.lists(ids, min_size=2, max_size=2, unique=True))
     type = draw(st.sampled_from([*LINK_TYPES, "trust", "distrust", "user", "forget"]))
-    optional = {"ts": st.integers(1, 30), "id": ids}
+    optional = {"ts": times, "id": ids}
     if type == "user":
         optional |= {
             "name": st.text(max_size=5),

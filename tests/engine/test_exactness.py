@@ -146,17 +146,6 @@ def test_a_saved_state_holds_nothing_of_a_forgotten_user(tmp_path):
     assert again.users == 2
 
 
-def test_a_state_that_counts_no_forgets_opens_with_one_for_each_erased_user():
-    ours = engine()
-    ours.apply(batch([about("forget", "ann", ts=9)] * 2))
-    state = ours.export()
-    state.frames["erasures"] = state.frames["erasures"].drop("forgets")
-    again = engine(state=state)
-    again.apply(batch([link("trust", "ann", "bob", ts=8)]))
-    assert [restored(ours).forgets("ann"), again.forgets("ann"), again.forgets("bob")] == [2, 1, 0]
-    assert again.users == 0
-
-
 @pytest.mark.parametrize(
     ("learned", "wanted", "named"),
     [

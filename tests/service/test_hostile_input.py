@@ -10,9 +10,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
+import trustream
 from tests.service.rig import events
 from tests.service.rig.waiting import wait_until
+from tests.support import DAY, YEAR_2099, about, link
 from trustream.codec import checks
 
 pytestmark = pytest.mark.kafka
@@ -29,6 +32,67 @@ INVALID = {
     b'{"type":"trust","x":' + b"[" * 100_000: "too_large",
     b"\x01" * 990_000: "too_large",
 }
+
+
+def check_recording(service):
+    """A replay of what `record` writes gives the service's predictions. Returns that replay."""
+    service.settle()
+    service.command("record", f"--out={(log := service.folder / 'log.jsonl')}")
+    replayed = trustream.replay(log, profiles=False)
+    records = service.read(service.cluster.predictions)
+    published = sorted((json.loads(value) for _, value in records), key=lambda each: each["seq"])
+    assert pl.DataFrame(published, replayed.predictions.schema).equals(replayed.predictions)
+    return replayed
+
+
+def test_producers_whose_clocks_are_wrong(deploy):
+    service = deploy(partitions=2)
+    producer, topic = service.cluster.producer({}), service.cluster.events
+    # As before Kafka 4, which refuses a record whose time is more than an hour ahead.
+    unlimited = ConfigEntry(
+        "message.timestamp.after.max.ms",
+        str(2**63 - 1),
+        incremental_operation=AlterConfigOpType.SET,
+    )
+    change = ConfigResource("topic", topic, incremental_configs=[unlimited])
+    service.admin.client.incremental_alter_configs([change])[change].result()
+
+    def send(event, kafka_time, partition=0):
+        def is_taken():
+            errors, stamp = [], int(kafka_time * 1000)
+            how = {"timestamp": stamp, "on_delivery": lambda error, _: errors.append(error)}
+            producer.produce(topic, json.dumps(event).encode(), None, partition, **how)
+            producer.flush()
+            return errors == [None]
+
+        wait_until(is_taken, "the broker to take the record")
+
+    now = time.time()
+    then, soon = now - 30 * DAY, now + 10 * DAY
+    for n in range(40):
+        send(link("trust", f"u{n}", "hub", ts=then + n), then + n)
+    # After a quiet month. What follows each forget was sent before it, or is dated before it.
+    send(about("forget", "u1", ts=now - 100), now - 100)
+    send(link("trust", "u1", "hub", ts=now - DAY), now - 99)
+    send(link("trust", "u1", "hub", ts=soon), now - 101)
+    send(link("trust", "u1", "hub", ts=YEAR_2099, id="ahead"), YEAR_2099)
+    send(about("forget", "u2", ts=soon), now - 100)
+    send(about("forget", "u3", ts=YEAR_2099), YEAR_2099)
+    send(about("forget", "u4"), soon)
+    send(about("forget", "u5", ts="noon", id=[]), now - 100)
+    for n in range(2, 6):
+        send(link("trust", f"u{n}", "hub", ts=now - 101), now - 99)
+    service.start()
+    service.settle()
+    users = [f"u{n}" for n in range(1, 6)]
+    first = check_recording(service)
+    assert not first.model.engine.knows(users).any()
+    assert first.predictions.filter(id="ahead")["ts"].item() == YEAR_2099
+
+    for user in users[1:]:
+        send(link("trust", user, "hub", ts=time.time()), time.time(), partition=1)
+    assert check_recording(service).model.engine.knows(users[1:]).all()
+    assert service.dead_letters() == []
 
 
 def test_largest_invalid_and_absurd_events(deploy):
@@ -54,7 +118,8 @@ def test_largest_invalid_and_absurd_events(deploy):
     first.kill()
     second = service.start()
     service.send_links()
-    service.audit()
+    answered = check_recording(service).predictions["id"]
+    assert answered.to_list() == pl.concat(sent["id"] for sent in service.sent[1:]).to_list()
     assert "Trying again" not in first.log + second.log
 
     letters = service.dead_letters()

@@ -1,12 +1,15 @@
 """The journal's encoding, which needs no broker."""
 
 import json
+import time
 
+import numpy as np
 from polars.testing import assert_frame_equal
 
 from trustream.codec.json_events import decode_events
 from trustream.kafka.cluster import MAX_MESSAGE_BYTES
 from trustream.kafka.journal import DECODER, Cursor, Step, events_of, pieces
+from trustream.service.send_times import SKEW, SendTimes
 
 CURSOR = Cursor("lineage", 3, {"events": "id"}, {"events": [5, 0]})
 
@@ -52,3 +55,18 @@ def test_steps_with_different_columns_make_one_batch():
     batch, lengths = events_of(steps)
     assert_frame_equal(batch, batch_of(link, user, user))
     assert lengths == [1, 0, 2]
+
+
+def test_a_record_from_the_future_is_dated_when_the_input_was_last_read_to_its_end():
+    def bounded(type):
+        event = {"type": type, "src": 1, "dst": 2, "user": 1, "ts": 4e9}
+        return times.bound(batch_of(event), np.array([4e9]))["effective_ts"].item()
+
+    now, times = time.time(), SendTimes()
+    assert bounded("trust") < now < bounded("forget") < now + SKEW
+    times.note_ends({"events": [3]}, {"events": [5]}, now - 3)
+    times.note_ends({"events": [5]}, {"events": [9]}, now - 2)
+    times.note_ends({"events": [8]}, {"events": [12]}, now - 1)
+    assert bounded("trust") == now - 3
+    times.note_ends({"events": [12]}, {"events": [12]}, now)
+    assert bounded("trust") == now

@@ -1,12 +1,13 @@
 """A service goes on from what an earlier release stored: see tests/stored."""
 
-import hashlib
 import json
 
 import pytest
 
+from tests.service.rig.broker import free_port
+from tests.service.rig.process import LOOPBACK
 from tests.service.rig.waiting import wait_until
-from tests.stored.archives import as_held, as_written, manifest_of, records, unpacked
+from tests.stored.archives import as_held, as_written, manifest_of, records, rewrite, unpacked
 from tests.support import link, read_records
 from trustream.kafka.admin import Admin
 from trustream.kafka.cluster import Cluster
@@ -40,19 +41,26 @@ def restore(service, stored):
     for topic, old in cursor["topic_ids"].items():  # ids have one length, so no piece moves
         journal = [(0, k, v.replace(old.encode(), ids[topic].encode())) for _, k, v in journal]
     cursor["topic_ids"] = ids
-    content = json.dumps({part: manifest[part] for part in ("facts", "files")}, indent=1)
-    manifest["checksum"] = hashlib.sha256(content.encode()).hexdigest()
-    path.write_text(json.dumps(manifest))
+    rewrite(path, manifest)
     path.parent.rename(service.state / f"snapshot-{0:012}")
     return journal
 
 
 def test_a_service_goes_on_from_a_snapshot_and_its_journal(deploy, tmp_path):
     stored, service = unpacked("service", tmp_path / "stored"), deploy(partitions=0)
-    produce(service, "stored.journal", restore(service, stored))
+    journal, http = restore(service, stored), f"127.0.0.1:{free_port()}"
     published = [value for *_, value in records(stored, "predictions")]
 
-    service.start().leading()
+    def look_up(src, dst):
+        with LOOPBACK.open(f"http://{http}/v1/trust?src={src}&dst={dst}", timeout=30) as response:
+            return json.load(response)
+
+    # As in a rolling upgrade, a new server follows while the earlier release is still writing.
+    produce(service, service.cluster.journal, journal[:-6])
+    server = service.start(f"--http={http}", role="server").ready()
+    produce(service, service.cluster.journal, journal[-6:])
+    wait_until(lambda: look_up("u2", "new8")["standing"] == "distrust", "the last stored event")
+    leader = service.start().leading()
     wait_until(lambda: service.snapshots.numbers()[0], "a snapshot")
     ours, (_, final) = service.snapshots.newest(), manifest_of(stored / "final")
     assert as_held(ours) == as_written(stored / "final")
@@ -60,13 +68,23 @@ def test_a_service_goes_on_from_a_snapshot_and_its_journal(deploy, tmp_path):
         ours.facts["service"]["cursor"]["inputs"] == final["facts"]["service"]["cursor"]["inputs"]
     )
 
-    service.send([link("trust", "u1", f"u{n}", ts=START + 3000, id=str(n)) for n in range(10, 20)])
+    # The release had barred the first three until 2099.
+    users = ["u7", "u9", "u41", *(f"u{n}" for n in range(10, 16))]
+    fresh = [link("trust", user, "u1", ts=START + 3000) for user in users]
+    service.send([link("trust", "u41", "u2", ts=START + 2000), *fresh])
     service.settle()
     answers = [value for _, value in service.read(service.cluster.predictions)]
     answers.sort(key=lambda value: json.loads(value)["seq"])
     assert [json.loads(value)["seq"] for value in answers] == list(range(len(published) + 10))
     assert set(answers[:-10]) == set(published)
     assert len(service.dead_letters()) == len(records(stored, "dead_letters"))
+    wait_until(lambda: all(look_up(u, "u1")["standing"] for u in users), "the server to follow")
+    assert look_up("u41", "u2")["standing"] is None
+    assert server.metric("divergences_total") == leader.metric("divergences_total") == 0
+
+    # The earlier release reads a key as two numbers, and stops at any other.
+    keys = [key for key, _ in service.read(service.cluster.journal)]
+    assert {key.count(b"/") for key in keys[len(journal) :]} == {2}
 
 
 def test_a_service_begins_with_a_replays_state(service, tmp_path):

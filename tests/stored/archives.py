@@ -1,5 +1,6 @@
 """What the release that wrote format 1 left behind. format-1/make.py says what is in it."""
 
+import hashlib
 import json
 import tarfile
 from pathlib import Path
@@ -25,6 +26,12 @@ def records(folder, topic):
 def manifest_of(state):
     [path] = state.glob("snapshot-*/manifest.json")
     return path, json.loads(path.read_text())
+
+
+def rewrite(path, manifest):
+    content = json.dumps({part: manifest[part] for part in ("facts", "files")}, indent=1)
+    checksum = hashlib.sha256(content.encode()).hexdigest()
+    path.write_text(json.dumps(manifest | {"checksum": checksum}))
 
 
 def as_written(state):

@@ -1,5 +1,6 @@
 """The states that earlier releases' replays wrote open whole."""
 
+import hashlib
 import json
 
 import msgspec
@@ -7,8 +8,8 @@ import polars as pl
 import pytest
 
 import trustream
-from tests.stored.archives import as_held, as_written, unpacked
-from tests.support import PRESETS, about, cli, link, read_records, write_events
+from tests.stored.archives import as_held, as_written, manifest_of, rewrite, unpacked
+from tests.support import PRESETS, about, batch, cli, link, read_records, write_events
 
 START = 1_700_000_000
 
@@ -62,3 +63,34 @@ def test_a_replay_resumes_with_the_next_seq_and_late_events_still_barred(stored)
     first = len(read_records(stored / "predictions.jsonl"))
     assert result.predictions["seq"].to_list() == [first, first + 1]
     assert result.model.engine.knows(["u3", "u7", "u5"]).tolist() == [False, False, True]
+
+
+def test_bars_and_a_clock_in_2099_heal(stored):
+    ours = trustream.load(stored / "state").engine
+    later = [link("trust", user, "u1", ts=START + 906) for user in ("u7", "u9", "u10")]
+    ours.apply(batch([about("forget", "u10"), *later]))
+    assert ours.knows(["u7", "u9", "u10"]).all()
+
+
+def test_a_rating_dated_2099_no_longer_spoils_look_ups(tmp_path):
+    ours = trustream.load(unpacked("replay-default", tmp_path) / "state").engine
+    undated, now = ours.score(["u8"] * 2, ["u1"] * 2, [None, START + 905])["p_trust"]
+    assert undated == now
+
+
+def test_late_events_stay_barred_in_a_large_batch_and_after_saving(stored):
+    trustream.load(stored / "state").save(stored / "saved")
+    assert manifest_of(stored / "saved")[1]["format"] > 1, "the earlier release would misread it"
+    ours = trustream.load(stored / "saved").engine
+    ours.apply(batch([link("trust", f"u{n}", "u1", ts=START + 5) for n in (3, 5, 7, 9)] * 50))
+    assert not ours.knows(["u3", "u5", "u7", "u9"]).any()
+
+
+def test_a_state_that_counts_no_forgets_has_one_for_each_erased_user(stored):
+    path, manifest = manifest_of(stored / "state")
+    erasures = path.with_name("erasures.parquet")
+    pl.read_parquet(erasures.read_bytes()).drop("forgets").write_parquet(erasures)
+    manifest["files"][erasures.name] = hashlib.sha256(erasures.read_bytes()).hexdigest()
+    rewrite(path, manifest)
+    ours = trustream.load(stored / "state").engine
+    assert [ours.forgets(user) for user in ("u3", "u4", "u5")] == [1, 0, 1]

@@ -1,6 +1,7 @@
 """Times as people write them, to epoch seconds. A time without a zone is UTC."""
 
 import re
+import time
 from datetime import UTC, datetime
 
 import numpy as np
@@ -18,6 +19,9 @@ DIGITS = {"%Y%m%d": 1, "%Y%m%d%H%M%S": 1000}
 """Dates that are numbers too, and by what they have been divided if read as epoch times."""
 
 PLAIN_ISO = r"(?-u)^(19|20)\d\d-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,6})?Z?$"
+DAY = 86_400
+HORIZON = 300 * DAY
+"""Less than a year, so that a date with the wrong year lies beyond it."""
 MANY = 500
 """From this many dates on, polars is quicker than Python."""
 
@@ -47,6 +51,11 @@ def to_seconds(times: pl.Series, pattern: str | None = None) -> pl.Series:
     at = (seconds.is_null() & text.is_not_null()).arg_true()
     dates = text.gather(at).str.strip_chars().to_list()
     return seconds.scatter(at, pl.Series(_parsed(dates, pattern), dtype=pl.Float64))
+
+
+def last_credible_date() -> float:
+    """Any later date is a mistake. The margin is wide, so that results hardly depend on the day."""
+    return time.time() + HORIZON
 
 
 def to_number(text: pl.Series) -> pl.Series:
@@ -109,9 +118,9 @@ def _parsed(dates: list[str], pattern: str | None) -> list[float | None]:
 def _parse(date: str, pattern: str | None) -> float:
     try:
         if pattern:
-            time = datetime.strptime(date, pattern)
+            moment = datetime.strptime(date, pattern)
         else:
-            time = datetime.fromisoformat(date.upper().removesuffix(" UTC").replace("/", "-"))
+            moment = datetime.fromisoformat(date.upper().removesuffix(" UTC").replace("/", "-"))
     except (ValueError, re.error):
         return float("nan")
-    return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

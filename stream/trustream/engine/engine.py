@@ -9,8 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from trustream.codec.batch import ATTRIBUTES, Fault
+from trustream.engine import migrations
 from trustream.engine.attributes import Attributes
 from trustream.engine.capture import Capture
+from trustream.engine.clock import Clock
 from trustream.engine.erasures import Erasures
 from trustream.engine.events import FORGET, QUERY, Events, Link
 from trustream.engine.guard import Guard
@@ -27,7 +29,7 @@ from trustream_core.blocks import TRAY
 from trustream_core.directory import NOBODY
 from trustream_core.kinds import Kind
 
-SEMANTICS = 1
+SEMANTICS = 2
 """Raise this when the same state and events would give other results."""
 
 ROUND = TRAY
@@ -58,12 +60,20 @@ class Engine:
     True
     """
 
-    def __init__(self, settings: Settings, state: State | None = None) -> None:
-        """A new engine, or the one that `state` was exported from, under `settings`."""
+    _clock: Clock
+
+    def __init__(
+        self, settings: Settings, state: State | None = None, *, upgrade: bool = True
+    ) -> None:
+        """A new engine, or the one that `state` was exported from, under `settings`.
+
+        Without `upgrade`, a state of an earlier release admits events as that release did.
+        """
         self.settings, self._guard = settings, Guard()
         self.keeps_links = _layout(settings)["links"]
         if state:
             _check_layout(settings, state.facts["layout"])
+            state = migrations.with_present_semantics(state) if upgrade else state
         self._load(state or _empty())
 
     @property
@@ -103,15 +113,18 @@ class Engine:
         """The answers to queries for these columns of ids, without `seq`. Changes nothing."""
         schema = {"src": pl.String, "dst": pl.String, "ts": pl.Float64, "id": pl.String}
         pairs = pl.DataFrame({"src": src, "dst": dst, "ts": ts, "id": None}, schema)
-        queries = pairs.with_columns(kind=pl.lit(Kind.QUERY, pl.UInt8))
-        parts = ((self._query(Events.of(part)), part, 0) for part in queries.iter_slices(TRAY))
-        return predictions(list(parts)).drop("seq")
+        queries = pairs.with_columns(kind=pl.lit(Kind.QUERY, pl.UInt8), effective_ts=None)
+        parts = []
+        for part in queries.iter_slices(TRAY):
+            _, times = self._clock.after(events := Events.of(part))
+            parts.append((self._query(events._replace(times=times.effective)), part, 0))
+        return predictions(parts).drop("seq")
 
     def ask(self, src: Sequence[str], dst: Sequence[str]) -> list[Trust]:
         """`score` for a few pairs, which take less time than a data frame does to make."""
         return [
             trust
-            for links in _queries(src, dst)
+            for links in _queries(src, dst, self._clock.now)
             for trust in trusts(links, self._query(Events.of_links(links))())
         ]
 
@@ -149,6 +162,7 @@ class Engine:
             "layout": _layout(self.settings),
             "counts": asdict(self.counts),
             "links": self.links,
+            "clock": self._clock.export(),
         }
         return Capture(
             facts=facts,
@@ -174,7 +188,9 @@ class Engine:
 
     def _step(self, events: Events) -> Outcome:
         asked, before = events.kinds <= QUERY, self._relations.users
-        if barred := self._erasures.bar(events):
+        self._clock, times = self._clock.after(events)
+        events = Events(events.kinds, events.ids, times.effective)
+        if barred := self._erasures.bar(events, times.against_forgets):
             events = events._replace(kinds=events.kinds.copy())
             events.kinds[barred] = QUERY  # which changes nothing
 
@@ -220,21 +236,27 @@ class Engine:
         self._names = Names(users["user"])
         described = pl.any_horizontal(pl.col(*ATTRIBUTES).is_not_null())
         self._attributes = Attributes(users.drop("user").with_row_index("row", 1).filter(described))
+        self._clock = migrations.clock_of(facts["clock"])
         self._erasures = Erasures(facts["erasures"], state.frames["erasures"])
         self._relations = Relations.of(state, self.keeps_links, self.settings.caps)
         self._signs = Signs.of(self.settings, state.arrays)
 
 
-def _queries(src: Sequence[str], dst: Sequence[str]) -> list[list[Link]]:
+def _queries(src: Sequence[str], dst: Sequence[str], time: float | None = None) -> list[list[Link]]:
     """A trayful at a time."""
-    links: list[Link] = [(Kind.QUERY, *pair, None) for pair in zip(src, dst, strict=True)]
+    links: list[Link] = [(Kind.QUERY, *pair, time) for pair in zip(src, dst, strict=True)]
     return [links[start : start + TRAY] for start in range(0, len(links), TRAY)]
 
 
 def _empty() -> State:
     erasure_facts, erasures = Erasures().export()
     return State(
-        facts={"counts": {}, "links": 0, "erasures": erasure_facts},
+        facts={
+            "counts": {},
+            "links": 0,
+            "clock": {"dates": []},
+            "erasures": erasure_facts,
+        },
         arrays={"pairs": np.zeros((0, 2), np.uint32), "relations": np.zeros((0, 2), np.uint8)},
         frames={
             "users": pl.DataFrame(schema={"user": pl.String, **ATTRIBUTES}),

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from trustream.codec.batch import dates_of
 from trustream_core.ids import Ids
 from trustream_core.kinds import Kind
 
@@ -30,7 +31,7 @@ class Events(NamedTuple):
     @classmethod
     def of(cls, batch: pl.DataFrame) -> Self:
         ids = batch["src"].clone().append(batch["dst"])
-        return cls(batch["kind"].to_numpy(), encoded(ids), batch["ts"].to_numpy())
+        return cls(batch["kind"].to_numpy(), encoded(ids), dates_of(batch).to_numpy())
 
     @classmethod
     def of_links(cls, links: list[Link]) -> Self:

@@ -18,6 +18,8 @@ from trustream.kafka.cluster import Cluster, Offsets
 from trustream.kafka.reader import IDLE_SECONDS, Reader
 from trustream_core.kinds import Kind
 
+FORMAT = 2
+"""In every record's key, so that an earlier release stops at the first one that it meets."""
 PIECE_BYTES = 900_000
 """An entry is cut into records of this size, so no batch is too large for a broker."""
 
@@ -57,7 +59,7 @@ class Epoch(msgspec.Struct, tag=True):
 
 
 class Step(msgspec.Struct, tag=True):
-    """One batch, with its times resolved, and the cursor after it."""
+    """One batch, with its times bounded, and the cursor after it."""
 
     cursor: Cursor
     checksum: int
@@ -91,11 +93,11 @@ DECODER = msgspec.msgpack.Decoder(Entry)
 
 
 def pieces(entry: Entry) -> Iterator[tuple[bytes, bytes]]:
-    """An entry's records. A key such as `2/3` says which piece of how many."""
+    """An entry's records. A key such as `1/3/2` says which piece, of how many, in which format."""
     data = msgspec.msgpack.encode(entry)
     starts = range(0, len(data), PIECE_BYTES)
     for number, start in enumerate(starts, 1):
-        yield b"%d/%d" % (number, len(starts)), data[start : start + PIECE_BYTES]
+        yield b"%d/%d/%d" % (number, len(starts), FORMAT), data[start : start + PIECE_BYTES]
 
 
 class JournalReader:
@@ -113,7 +115,9 @@ class JournalReader:
         polled, entries = self._reader.read(wait), []
         for key, value, offset in zip(polled.keys, polled.values, polled.offsets, strict=True):
             try:
-                number, count = map(int, key.split(b"/"))
+                number, count, *format = map(int, key.split(b"/"))
+                if format > [FORMAT]:
+                    raise ValueError
                 # An entry that lacks a piece was cut by truncation, or never wholly committed.
                 self._pieces = [*self._pieces, value] if number > 1 else [value]
                 if number == count == len(self._pieces):

@@ -6,14 +6,14 @@ from msgspec.structs import replace
 
 from trustream.engine.engine import SEMANTICS, Engine
 from trustream.engine.state import State
-from trustream.errors import TrustreamError, UsageError
+from trustream.errors import UsageError
 from trustream.kafka.admin import Admin, Layout, distance
 from trustream.kafka.cluster import Offsets
 from trustream.kafka.journal import Cursor
-from trustream.service.history import Stamp
+from trustream.service.history import Stamp, store
 from trustream.service.plan import Plan, shelf_of
 from trustream.service.replica import Committed
-from trustream.storage.snapshots import Shelf, StoreError
+from trustream.storage.snapshots import Shelf
 
 
 def first_engine(plan: Plan) -> tuple[Engine, State | None]:
@@ -33,16 +33,10 @@ def begin_history(plan: Plan, admin: Admin, layout: Layout, offset: int) -> Comm
     engine, imported = first_engine(plan)
     cursor = _first_cursor(plan, admin, layout, imported)
     stamp, config = Stamp(cursor, SEMANTICS, plan.init_from), plan.settings().service
-    try:
-        if plan.init_from and (refresh := Shelf(plan.init_from, "refresh").newest()):
-            shelf_of(config, "refresh").save(0, refresh)
-        shelf = shelf_of(config, "snapshot")
-        shelf.save(offset, stamp.on(engine.export()))
-        shelf.verify(offset)
-    except StoreError as error:
-        raise TrustreamError(
-            f"{error}. The first snapshot needs a writable --state with room."
-        ) from None
+    occasion = "The first snapshot"
+    if plan.init_from and (refresh := Shelf(plan.init_from, "refresh").newest()):
+        store(shelf_of(config, "refresh"), 0, refresh, occasion)
+    store(shelf_of(config, "snapshot"), offset, stamp.on(engine.export()), occasion)
     return Committed(engine, stamp, offset)
 
 

@@ -10,7 +10,7 @@ from trustream.errors import TrustreamError
 from trustream.kafka.admin import Admin, Layout
 from trustream.kafka.journal import Cursor
 from trustream.settings import Settings
-from trustream.storage.snapshots import Shelf
+from trustream.storage.snapshots import Shelf, StoreError
 
 RESTORE = "run with --init-from a snapshot or a replay's state, an empty --state and a new journal"
 
@@ -44,6 +44,15 @@ def newest_snapshot(shelf: Shelf, admin: Admin, after: int = -1) -> tuple[int, S
         )
     check_journal(stamp.cursor, admin.cluster.journal, admin.layout([admin.cluster.journal]))
     return number, state, stamp
+
+
+def store(shelf: Shelf, number: int, state: State, occasion: str) -> None:
+    """Write a state that the journal cannot go on without, and read it back."""
+    try:
+        shelf.save(number, state)
+        shelf.verify(number)
+    except StoreError as error:
+        raise TrustreamError(f"{error}. {occasion} needs a writable --state with room.") from None
 
 
 def check_journal(cursor: Cursor, journal: str, layout: Layout) -> None:

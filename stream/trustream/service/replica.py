@@ -15,12 +15,13 @@ import polars as pl
 from msgspec.structs import replace
 
 from trustream.engine.engine import SEMANTICS, Applied, Engine
+from trustream.engine.migrations import OLD_SEMANTICS
 from trustream.errors import TrustreamError
 from trustream.kafka.admin import Admin
 from trustream.kafka.errors import OffsetGoneError
 from trustream.kafka.journal import Claim, Cursor, Entry, Epoch, JournalReader, Step, events_of
 from trustream.observe.metrics import ReplicaMetrics
-from trustream.service.history import RESTORE, Stamp, adopted, check_journal, newest_snapshot
+from trustream.service.history import RESTORE, Stamp, adopted, check_journal, newest_snapshot, store
 from trustream.service.pulse import CHECK_SECONDS, Pulse
 from trustream.service.timer import Every
 from trustream.settings import Settings
@@ -92,6 +93,20 @@ class Replica:
                 if not self._load():
                     raise _no_way_on(self._topic, had_snapshot) from None
 
+    def upgrade(self, claimed: int) -> None:
+        """For a new leader, who has caught up: give an earlier release's model today's semantics.
+
+        The snapshot that this writes is the only way into the next epoch, for every process.
+        """
+        # A leader before this one may have got as far, and others may have loaded its snapshot.
+        if self.model and self.model.stamp.semantics < SEMANTICS and self._load(self.model.offset):
+            self.catch_up(claimed)
+        if self.model and self.model.stamp.semantics < SEMANTICS:
+            old, stamp = self.model.engine, replace(self.model.stamp, semantics=SEMANTICS)
+            engine = Engine(old.settings, old.export())
+            store(self._shelf, claimed, stamp.on(engine.export()), "An upgrade")
+            self.model, self._loaded = Committed(engine, stamp, claimed), claimed
+
     def discard(self) -> None:
         """Drop a model that may be ahead of the journal."""
         self.model, self._loaded = None, -1
@@ -142,13 +157,14 @@ class Replica:
 
     def _adopt(self, model: Committed, epoch: Epoch) -> None:
         _check_known(epoch.semantics)
+        if epoch.semantics != model.stamp.semantics:
+            raise HistoryGapError  # the leader has upgraded the model, and stored it
         engine = with_settings(model.engine, adopted(epoch.settings))
         if engine is not model.engine:
             model.engine, self.applied = engine, None
-        model.stamp = replace(model.stamp, semantics=epoch.semantics)
 
     def _replay(self, model: Committed, steps: Sequence[Step], offset: int) -> None:
-        if model.stamp.semantics != SEMANTICS:
+        if model.stamp.semantics not in (SEMANTICS, *OLD_SEMANTICS):
             raise TrustreamError(
                 f"the journal holds events applied with semantics version {model.stamp.semantics},"
                 f" and this release has version {SEMANTICS}. Stop every learner of the earlier"
@@ -159,6 +175,8 @@ class Replica:
         self._on_forget([user for step in steps for user in step.forgotten])
         if self.applied is not None:
             self.applied.append(batch)
+        if model.stamp.semantics != SEMANTICS:
+            return  # the same events are answered, but with other scores
         is_same = _checksums(batch, applied, lengths) == [s.checksum for s in steps]
         if not is_same and self._diverged_at is None:
             logger.warning("Scores differ from the leader's, as they may on another kind of CPU.")
@@ -173,7 +191,8 @@ class Replica:
         number, state, stamp = found
         _check_known(stamp.semantics)
         self.model = self.applied = None  # two models at once may not fit in memory
-        self.model = Committed(Engine(adopted(state.facts["settings"]), state), stamp, number)
+        engine = Engine(adopted(state.facts["settings"]), state, upgrade=False)
+        self.model = Committed(engine, stamp, number)
         self._loaded, self._diverged_at = number, None
         self._metrics.loads.inc()
         return True
@@ -190,7 +209,7 @@ class Replica:
 def with_settings(engine: Engine, settings: Settings) -> Engine:
     if settings.of_models() == engine.settings.of_models():
         return engine
-    return Engine(settings, engine.export())
+    return Engine(settings, engine.export(), upgrade=False)
 
 
 def checksum(predictions: pl.DataFrame) -> int:

@@ -10,17 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from trustream.codec.batch import BATCH, Fault
+from trustream.codec.batch import BATCH, Fault, dates_of
 from trustream.codec.json_events import encode_events
 from trustream.codec.preview import Outcome, outcomes
 from trustream.codec.results import dead_letter
+from trustream.codec.times import DAY, HORIZON, last_credible_date
 from trustream.errors import UsageError
 from trustream.reading import Reading, Scale
 from trustream.records import DeadLetter
 from trustream.settings.mapping import Source
 from trustream.storage.formats import Log, open_file, open_frame
 from trustream.storage.matching import Guide
-from trustream.storage.ordering import Sorter
+from trustream.storage.ordering import Sorter, TimeKeys
 from trustream.storage.text import STANDARD_INPUT, Opened, name_of, opened
 
 LINE_BITS = 40
@@ -113,7 +114,7 @@ class Logs:
         return found
 
     def _ordered(self) -> Iterator[Chunk]:
-        sorter, last_time = Sorter(), -np.inf
+        sorter, time_keys = Sorter(), TimeKeys()
         random = np.random.default_rng(0) if self._reading.order == "shuffle" else None
         for number, guide in enumerate(self._guides):
             with self._open(number) as log:
@@ -128,11 +129,7 @@ class Logs:
                     continue
                 for batch, dead_letters, skipped in self._chunks(number, log):
                     yield Chunk(NO_EVENTS, dead_letters, skipped)
-                    if random:
-                        key = pl.Series(random.random(len(batch)))
-                    else:  # an event without a time stays behind the one before it
-                        key = batch["ts"].fill_null(strategy="forward").fill_null(last_time)
-                        last_time = key[-1] if len(key) else last_time
+                    key = pl.Series(random.random(len(batch))) if random else time_keys.of(batch)
                     sorter.add(batch.with_columns(key=key))
         yield from map(Chunk, sorter.sorted())
 
@@ -162,7 +159,7 @@ class Logs:
             yield log
 
     def _chunks(self, number: int, log: Log) -> Iterator[Chunk]:
-        base = number << LINE_BITS
+        base, in_future = number << LINE_BITS, 0
         self._scales |= log.scales
         for (batch, faults, skipped), raw, _ in log.pieces:
             if self._file and self._sizes[number]:
@@ -170,11 +167,18 @@ class Logs:
                     self._file.position() or self._sizes[number]
                 )
             self._events_read += len(batch)
+            in_future += int((dates_of(batch) > last_credible_date()).sum())
             letters = [dead_letter(f, self._origin(base + f.place), raw(f.place)) for f in faults]
             yield Chunk(
                 batch.with_columns(batch["place"] + base) if base else batch, letters, skipped
             )
-        self.doubts += [f"{self._names[number]}: {doubt}" for doubt in log.doubts()]
+        doubts = log.doubts()
+        if in_future:
+            doubts.append(
+                f"{in_future:,} events are dated more than {HORIZON // DAY} days from now, and take"
+                " the time of the events before them"
+            )
+        self.doubts += [f"{self._names[number]}: {doubt}" for doubt in doubts]
 
     def _origin(self, place: int) -> str:
         number, line = divmod(place, 1 << LINE_BITS)

@@ -5,13 +5,36 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import polars as pl
 
-from trustream.codec.batch import as_batch
+from trustream.codec.batch import as_batch, dates_of
+from trustream.codec.times import last_credible_date
 from trustream.storage.scratch import writing_scratch
+from trustream_core.kinds import Kind
 
 RUN_BYTES = 1 << 26
 PIECE_ROWS = 1 << 15
+
+
+class TimeKeys:
+    """The keys that put batches, given as they were written, in time order.
+
+    An event without a credible date stays behind the one before it. A forget without one stays
+    behind all that were before it, or it would not erase them.
+    """
+
+    def __init__(self) -> None:
+        self._last = self._latest = -np.inf
+
+    def of(self, batch: pl.DataFrame) -> pl.Series:
+        dates, is_forget = dates_of(batch), batch["kind"] == Kind.FORGET
+        is_dated = ((dates <= last_credible_date()) & ((dates > 0) | ~is_forget)).fill_null(False)
+        keys = dates.set(~is_dated, None).fill_null(strategy="forward").fill_null(self._last)
+        latest = keys.cum_max().clip(self._latest)
+        if len(keys):
+            self._last, self._latest = keys[-1], latest[-1]
+        return latest.zip_with(is_forget & ~is_dated, keys)
 
 
 class Sorter:
