@@ -88,6 +88,7 @@ class Learner:
         """Earlier leaders are fenced. Apply all that they committed, and open an epoch."""
         claimed = outbox.commit(entry=Claim(process_name()))
         self._replica.catch_up(claimed)
+        self._replica.upgrade(claimed)
         layout = self._admin.layout([*self._cluster.inputs, self._cluster.journal])
         plan = self._plan
         model = self._replica.model or begin_history(plan, self._admin, layout, claimed)
@@ -96,7 +97,7 @@ class Learner:
         cursor = offsets.resume(self._admin, model.stamp.cursor, layout, plan.skip_lost_input)
         engine = with_settings(model.engine, plan.settings(model.engine.settings.of_models()))
         offset = outbox.commit(entry=Epoch(cursor, engine.settings.of_models(), SEMANTICS))
-        model = Committed(engine, replace(model.stamp, cursor=cursor, semantics=SEMANTICS), offset)
+        model = Committed(engine, replace(model.stamp, cursor=cursor), offset)
         self._replica.model, self._wrote_last = model, True
         if self._archive.is_idle():
             self._archive.start(model)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,7 @@ from trustream.service.group_offsets import GroupOffsets
 from trustream.service.offsets import input_ends
 from trustream.service.pulse import CHECK_SECONDS, Pulse
 from trustream.service.replica import Committed, Replica, checksum
+from trustream.service.send_times import SendTimes
 from trustream.service.timer import Every
 from trustream.settings.mapping import Source
 
@@ -40,6 +41,7 @@ class Term:
     archive: Archive
     metrics: LearnerMetrics
     sources: Sequence[Source]
+    send_times: SendTimes = field(default_factory=SendTimes)
 
     def serve(self, model: Committed, layout: Layout, election: Election, pulse: Pulse) -> None:
         """Returns when the office is lost, or the topics are no longer as in `layout`."""
@@ -78,6 +80,7 @@ class Term:
     ) -> None:
         """Apply one batch and publish all of its effects, or none. `show` adds the offsets."""
         cluster, (batch, invalid, skipped) = self.admin.cluster, decoded
+        batch = self.send_times.bound(batch, polled.times)
         # The engine is about to be ahead of the journal. Unless we get to the end, it is reloaded.
         self.replica.discard()
         predictions, refused = model.engine.apply(batch)
@@ -107,7 +110,8 @@ class Term:
         self.metrics.quality.update(predictions)
 
     def _report(self, reader: Reader) -> None:
-        ends, blocked = input_ends(self.admin)
+        asked, (ends, blocked) = time.time(), input_ends(self.admin)
+        self.send_times.note_ends(reader.offsets, ends, asked)
         self.metrics.lag.set(distance(reader.offsets, ends))
         self.metrics.blocked.set(blocked)
         self.metrics.journal_lag.set(0)

@@ -23,11 +23,12 @@ from fsspec.implementations.local import LocalFileSystem
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from trustream.engine.migrations import OLD_FORMATS, in_present_format
 from trustream.engine.state import State
 from trustream.errors import TrustreamError, UsageError
 from trustream.pipeline import beside
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 THREADS = 2
 
@@ -102,7 +103,7 @@ class Shelf:
                 state.frames[name] = pl.read_parquet(data)
             else:
                 state.arrays[name] = _from_npy(data)
-        return state
+        return state if manifest["format"] == FORMAT else in_present_format(state)
 
     def label(self, number: int) -> Label:
         manifest = self._manifest(number)
@@ -179,7 +180,7 @@ class Shelf:
         path = self._path(number, MANIFEST)
         try:
             manifest = json.loads(self._read(path))
-            if manifest["format"] != FORMAT:
+            if manifest["format"] not in (FORMAT, *OLD_FORMATS):
                 raise UnknownFormatError(
                     f"{path} has format {manifest['format']}, and this release of trustream reads"
                     f" format {FORMAT}. Use the release that wrote it, or a later one."
