@@ -4,9 +4,10 @@ import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -30,6 +31,7 @@ from trustream.service.archive import Archive
 from trustream.service.offsets import input_ends
 from trustream.service.pulse import CHECK_SECONDS, Pulse
 from trustream.service.replica import Committed, Replica, checksum
+from trustream.service.send_times import SendTimes
 from trustream.service.timer import Every
 from trustream.settings.mapping import Source
 
@@ -37,6 +39,13 @@ BATCH_SECONDS = 0.025
 """From one read to the next, at least. More transactions would only keep the brokers busier."""
 SHOW_SECONDS = 0.25
 """How often the group's offsets move while input flows."""
+
+
+class Lag(NamedTuple):
+    read: Offsets
+    asked: float
+    ends: Offsets
+    blocked: int
 
 
 @dataclass(frozen=True)
@@ -47,19 +56,20 @@ class Term:
     archive: Archive
     metrics: LearnerMetrics
     sources: Sequence[Source]
+    send_times: SendTimes = field(default_factory=SendTimes)
 
     def serve(self, model: Committed, layout: Layout, election: Election, pulse: Pulse) -> None:
         """Returns when the office is lost, or the topics are no longer as in `layout`."""
         check, pace, show = Every(CHECK_SECONDS), Every(BATCH_SECONDS), Every(SHOW_SECONDS)
         shown: Offsets | None = None
-        lag: Future[tuple[float, float]] | None = None
+        lag: Future[Lag | None] | None = None
         with closing(Reader(self.admin.cluster, model.stamp.cursor.inputs)) as reader:
             self.metrics.leader.set(1)
             pulse.ready = True
             while election.is_won():
                 pulse.beat()
                 if lag and lag.done():
-                    self._report_lag(*lag.result())
+                    self._report_lag(lag.result())
                     lag = None
                 pace.wait()
                 polled = reader.read()
@@ -85,12 +95,13 @@ class Term:
                     self.archive.start(model)
                 if checking:
                     # In a thread, because it waits for the leader of every input partition.
-                    lag = lag or beside(partial(self._measure_lag, reader.offsets))
+                    lag = lag or beside(partial(_measure_lag, self.admin, reader.offsets))
                     self._report()
 
     def _learn(self, model: Committed, polled: Polled, decoded: Decoded, reached: Offsets) -> None:
         """Apply one batch and publish all of its effects, or none."""
         cluster, (batch, invalid, skipped) = self.admin.cluster, decoded
+        batch = self.send_times.bound(batch, polled.times)
         # The engine is about to be ahead of the journal. Unless we get to the end, it is reloaded.
         self.replica.discard()
         predictions, refused = model.engine.apply(batch)
@@ -121,22 +132,23 @@ class Term:
             self.metrics.dead_letters.labels(fault.reason).inc()
         self.metrics.quality.update(predictions)
 
-    def _measure_lag(self, offsets: Offsets) -> tuple[float, float]:
-        """Return how many records can be read and how many are blocked, or NaN if unknown."""
-        try:
-            ends, blocked = input_ends(self.admin)
-        except BrokerError:
-            return math.nan, math.nan
-        return distance(offsets, ends), blocked
-
-    def _report_lag(self, readable: float, blocked: float) -> None:
-        self.metrics.lag.set(readable)
-        self.metrics.blocked.set(blocked)
+    def _report_lag(self, lag: Lag | None) -> None:
+        self.metrics.lag.set(distance(lag.read, lag.ends) if lag else math.nan)
+        self.metrics.blocked.set(lag.blocked if lag else math.nan)
+        if lag:
+            self.send_times.note_ends(lag.read, lag.ends, lag.asked)
 
     def _report(self) -> None:
         self.metrics.journal_lag.set(0)
         self.metrics.show_quality()
         self.replica.show_size()
+
+
+def _measure_lag(admin: Admin, read: Offsets) -> Lag | None:
+    """None while the leader of an input partition does not answer."""
+    with suppress(BrokerError):
+        return Lag(read, time.time(), *input_ends(admin))
+    return None
 
 
 def _check_finite(predictions: pl.DataFrame) -> None:
