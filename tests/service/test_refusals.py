@@ -104,6 +104,15 @@ def test_partitions_that_a_broker_does_not_know_yet_keep_their_offsets(service):
             offsets.resume(service.admin, cursor, seen, skip_lost=False)
 
 
+def test_a_reader_that_loses_its_place_for_a_moment_is_no_reason_to_restore(service):
+    leader = service.start().leading()
+    standby = service.start().ready()
+    standby.arm("journal-read", "out of range")
+    wait_until(lambda: "lost our place" in standby.log or not standby.is_running, "a retry")
+    leader.stop()
+    standby.leading()
+
+
 def test_a_lag_that_cannot_be_measured_does_not_stop_the_leader(service):
     leader = service.start().leading()
     leader.wait_for("consumer_lag_records", 0)

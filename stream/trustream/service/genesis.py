@@ -13,28 +13,29 @@ from trustream.kafka.journal import Cursor
 from trustream.service.history import Stamp, store
 from trustream.service.plan import Plan, shelf_of
 from trustream.service.replica import Committed
+from trustream.storage.saves import read_save
 from trustream.storage.snapshots import Shelf
 
 
-def first_engine(plan: Plan) -> tuple[Engine, State | None]:
-    """The engine that a new history starts with, and the state that it was imported from."""
+def first_engine(plan: Plan) -> tuple[Engine, State | None, State | None]:
+    """Return the engine that a new history starts with, and the imported snapshot and refresh."""
     if not plan.init_from:
-        return Engine(plan.settings()), None
-    state = Shelf(plan.init_from).newest()
-    if not state:
+        return Engine(plan.settings()), None, None
+    if not Shelf(plan.init_from).numbers():
         raise UsageError(
             f"--init-from {plan.init_from} holds no snapshot. A replay writes one to OUT/state."
         )
-    return Engine(plan.settings(state.facts["settings"]), state), state
+    state, refresh = read_save(plan.init_from)
+    return Engine(plan.settings(state.facts["settings"]), state), state, refresh
 
 
 def begin_history(plan: Plan, admin: Admin, layout: Layout, offset: int) -> Committed:
     """Write the first snapshot. The journal names no lineage before this is safely stored."""
-    engine, imported = first_engine(plan)
+    engine, imported, refresh = first_engine(plan)
     cursor = _first_cursor(plan, admin, layout, imported)
     stamp, config = Stamp(cursor, SEMANTICS, plan.init_from), plan.settings().service
     occasion = "The first snapshot"
-    if plan.init_from and (refresh := Shelf(plan.init_from, "refresh").newest()):
+    if refresh:
         store(shelf_of(config, "refresh"), 0, refresh, occasion)
     store(shelf_of(config, "snapshot"), offset, stamp.on(engine.export()), occasion)
     return Committed(engine, stamp, offset)

@@ -100,7 +100,7 @@ class Learner:
             settings = self._plan.settings(model.engine.settings.of_models())
             engine = with_settings(model.engine.copy(), settings)
         else:
-            engine, _ = first_engine(self._plan)
+            engine, *_ = first_engine(self._plan)
         engine.apply(decode_events(REHEARSAL, [0]).batch)
 
     def _take_over(self, outbox: Outbox) -> tuple[Committed, Layout]:

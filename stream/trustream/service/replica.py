@@ -18,7 +18,7 @@ from trustream.engine.engine import SEMANTICS, Applied, Engine
 from trustream.engine.migrations import OLD_SEMANTICS
 from trustream.errors import TrustreamError
 from trustream.kafka.admin import Admin
-from trustream.kafka.errors import OffsetGoneError
+from trustream.kafka.errors import BrokerError, OffsetGoneError
 from trustream.kafka.journal import Claim, Cursor, Entry, Epoch, JournalReader, Step, events_of
 from trustream.observe.metrics import ReplicaMetrics
 from trustream.service.history import RESTORE, Stamp, adopted, check_journal, newest_snapshot, store
@@ -87,11 +87,15 @@ class Replica:
                         if on_duty:
                             self._pulse.ready = keeps_up
                         yield offset
-            except (HistoryGapError, OffsetGoneError):
-                had_snapshot = self.model is not None
-                self._check()
-                if not self._load():
-                    raise _no_way_on(self._topic, had_snapshot) from None
+                continue
+            except (HistoryGapError, OffsetGoneError) as error:
+                is_gone = isinstance(error, OffsetGoneError)
+            had_snapshot, end = self.model is not None, self._check()
+            # A reader may also say so while brokers change places. That is no reason to restore.
+            if is_gone and self.model and self._admin.journal_start() <= self.model.offset <= end:
+                raise BrokerError(f"Kafka lost our place in {self._topic}")
+            if not self._load():
+                raise _no_way_on(self._topic, had_snapshot)
 
     def upgrade(self, claimed: int) -> None:
         """For a new leader, who has caught up: give an earlier release's model today's semantics.

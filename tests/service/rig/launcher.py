@@ -16,6 +16,7 @@ from trustream.cli import main
 from trustream.kafka import cluster
 from trustream.kafka.admin import Admin
 from trustream.kafka.errors import failure
+from trustream.kafka.journal import JournalReader
 from trustream.service import offsets, profile_writer, refresher
 from trustream.storage.snapshots import Shelf
 
@@ -98,6 +99,13 @@ def _(truncate, *arguments):
     reach("pruned")
     truncate(*arguments)
     reach("truncated")
+
+
+@wrap(JournalReader, "read")
+def _(read, *arguments):
+    if reach("journal-read"):
+        raise failure(KafkaError(KafkaError._AUTO_OFFSET_RESET))
+    return read(*arguments)
 
 
 @wrap(offsets, "input_ends")
