@@ -121,7 +121,7 @@ class Cluster:
         """
         brokers = client.list_topics(self.journal, timeout).brokers
         self._discovered[:] = [
-            f"[{each.host}]:{each.port}" if ":" in each.host else f"{each.host}:{each.port}"
+            f"[{each.host}]:{each.port}" if ":" in str(each.host) else f"{each.host}:{each.port}"
             for each in brokers.values()
         ]
         return sorted(brokers)
