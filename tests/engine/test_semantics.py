@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support import PRESETS, about, batch, contents, engine, events, link
 from trustream.demo import Community
+from trustream.engine.clock import WINDOW
 from trustream.engine.engine import ROUND
 from trustream_core.kinds import Relation
 
@@ -17,7 +18,7 @@ from trustream_core.kinds import Relation
 class Plain:
     def __init__(self):
         self.users, self.relations, self.forgotten, self.standing = {}, set(), {}, []
-        self.clock = 0
+        self.dates = []
 
     def apply(self, event):
         type, time = event["type"], event.get("ts", math.nan)
@@ -25,12 +26,13 @@ class Plain:
         if type in ("trust", "distrust", "query"):
             signs = [sign for sign in ("trust", "distrust") if (*named, sign) in self.relations]
             self.standing.append(signs[0] if signs else None)
-        if type != "query":
-            self.clock = event.get("ts", self.clock)
+        if type != "query" and "ts" in event:
+            self.dates = [*(self.dates or [time] * WINDOW), time][-WINDOW:]
         if type == "forget":
             self.users.pop(named[0], None)
             self.relations = {r for r in self.relations if named[0] not in r[:2]}
-            self.forgotten[named[0]] = max(self.forgotten.get(named[0], 0), self.clock)
+            until = event.get("ts", max(self.dates, default=0))
+            self.forgotten[named[0]] = max(self.forgotten.get(named[0], 0), until)
         elif type != "query" and not any(time <= self.forgotten.get(user, 0) for user in named):
             self._learn(type, named, event)
 
