@@ -9,9 +9,15 @@ from jax import Array
 from benchmarks.harness.clocks import time_call, with_rate
 from benchmarks.harness.tables import Figures, print_table, with_ratios
 from benchmarks.harness.trial import Trial
-from trustream_core.allocation import on_cpu
-from trustream_core.blocks import TRAY, aligned, block_of, in_blocks, trays
-from trustream_core.compiled import kernel
+from trustream_core.runtime.allocation import on_cpu
+from trustream_core.runtime.loops import (
+    MAX_BATCH,
+    aligned,
+    block_of,
+    in_blocks,
+    kernel,
+    padded_batches,
+)
 from trustream_core.signs import loop, packing, paper
 from trustream_core.signs.config import SignConfig
 
@@ -24,22 +30,22 @@ def run(trial: Trial) -> None:
     users = int(max(src.max(), dst.max()))
     sign = np.where(links["type"] == "trust", 1, -1).astype(np.int8)
     events = np.column_stack([src, dst, sign, 0 * src, 0 * src]).astype(np.uint32)
-    learner, rank = loop.Learner(paper, SignConfig()), SignConfig().rank
+    learner, rank = loop.SignSpec(paper, SignConfig()), SignConfig().rank
     records, shared = loop.prior(learner)
     signs = loop.build(np.tile(records, (users + 1, 1)), packing.bundle(shared))
     factors = np.full((users + 1, 2, rank), paper.START_NORM / rank**0.5, np.float32)
-    state = signs, on_cpu(aligned(TRAY, loop.ANSWER_WORDS))
+    state = signs, on_cpu(aligned(MAX_BATCH, loop.ANSWER_WORDS))
 
     @kernel()
-    def learn_tray(state: tuple[loop.Signs, Array], tray: Array, count: Array) -> Any:
-        def learn_block(signs: loop.Signs, start: Array, size: Array) -> Any:
+    def learn_tray(state: tuple[loop.SignState, Array], tray: Array, count: Array) -> Any:
+        def learn_block(signs: loop.SignState, start: Array, size: Array) -> Any:
             return loop.run(learner, signs, block_of(tray, start), size)
 
         return in_blocks(learn_block, *state, count)
 
     def learn() -> None:
         nonlocal state
-        for tray, count in trays(events):
+        for tray, count in padded_batches(events):
             state = learn_tray(state, tray, count)
 
     def ours() -> Figures:

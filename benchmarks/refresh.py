@@ -20,11 +20,11 @@ from benchmarks.harness.clocks import in_new_process, memory_bytes, self_timed, 
 from benchmarks.harness.graphs import FEATURES, LABELS, is_labelled, platform
 from benchmarks.harness.tables import Figures, print_table, with_ratios
 from benchmarks.harness.trial import Trial
-from trustream.engine.view import GraphView
+from trustream.engine.state import GraphView
 from trustream.refresh import Refresh, changed_profiles, refresh
 from trustream.refresh.inputs import community_of
 from trustream.settings import Settings
-from trustream_core.profiles import graph, published, train
+from trustream_core.profiles import gcn_ia, training
 from trustream_core.profiles.matrices import normalised
 
 RACE, LARGE = (200_000, 2_100_000), (1_000_000, 10_010_000)
@@ -35,7 +35,7 @@ PEER = "PyTorch Geometric"
 
 def run(trial: Trial) -> None:
     users, links = map(trial.sized, RACE)
-    saved = cache(lambda: _save(platform(users, links, "vector"), trial.scratch / "graph.npz"))
+    saved = cache(lambda: _save(platform(users, links, "vector"), trial.scratch / "gcn_ia.npz"))
     rows = trial.in_turns(
         {
             PEER: lambda: self_timed(*peers.command("pyg_gcn.py"), saved()),
@@ -76,13 +76,13 @@ def warm(users: int, links: int) -> Figures:
 
 def step(users: int, links: int) -> Figures:
     community, _ = community_of(platform(users, links, "vector"), Settings().profiles, ())
-    adjacency = normalised(graph.with_self_loops(community.links))
-    batch = published.batch_of(adjacency, community.vectors[: community.user_count], community)
-    weights = published.fresh_weights(FEATURES, HIDDEN, LABELS)
-    state = weights, train.ADAM.init(weights)
+    adjacency = normalised(gcn_ia.with_self_loops(community.links))
+    batch = gcn_ia.batch_of(adjacency, community.vectors[: community.user_count], community)
+    weights = gcn_ia.fresh_weights(FEATURES, HIDDEN, LABELS)
+    state = weights, training.ADAM.init(weights)
 
     def once() -> None:
-        jax.block_until_ready(train.step(published.loss, *state, batch, 0.01))
+        jax.block_until_ready(training.step(gcn_ia.loss, *state, batch, 0.01))
 
     once()
     return {"step seconds": median(time_call(once)["seconds"] for _ in range(20))}

@@ -14,8 +14,8 @@ import polars as pl
 import trustream
 from trustream.cli.display import print_table
 from trustream.demo import Community
-from trustream.observe.quality import Quality
-from trustream.observe.scores import Counts, counted
+from trustream.observe.quality import WindowQuality
+from trustream.observe.scores import ScoreCounts, counted
 
 FLIPS = 1_000_000
 STRETCH = 1_000_000
@@ -46,7 +46,7 @@ def attacks() -> None:
             after = model.predict_many(future["src", "dst"])
             moved = (after["p_trust"] - before["p_trust"]).abs()
             aucs = [
-                Counts.of(each.with_columns(actual=future["type"])).scores().auc
+                ScoreCounts.of(each.with_columns(actual=future["type"])).scores().auc
                 for each in (before, after)
             ]
             flipped = (after["predicted"] != before["predicted"]).mean()
@@ -57,14 +57,14 @@ def attacks() -> None:
 
 def change(events: int) -> None:
     """A stationary stream of 100,000 users, of whom a tenth then turn hostile."""
-    community, model, quality, rows = Community(100_000), trustream.Model(), Quality(), []
+    community, model, quality, rows = Community(100_000), trustream.Model(), WindowQuality(), []
 
     def run(label: str | None, count: int) -> None:
         predictions = model.apply(community.links(count))
         assert predictions["p_trust"].is_finite().all()
         quality.update(predictions)
         if label:
-            scores = Counts.of(counted(predictions)).scores()
+            scores = ScoreCounts.of(counted(predictions)).scores()
             rows.append((label, scores.auc, scores.macro_f1, scores.log_loss, quality.drifts))
 
     for done in range(STRETCH, events + 1, STRETCH):

@@ -20,11 +20,11 @@ import polars as pl
 
 from trustream.engine.engine import Engine
 from trustream.evaluate import links
-from trustream.evaluate.report import evaluate
-from trustream.observe.scores import Counts, counted
+from trustream.evaluate.run import evaluate
+from trustream.ingest.files.logs import Logs
+from trustream.observe.scores import ScoreCounts, counted
 from trustream.settings import Settings
-from trustream.storage.logs import Logs
-from trustream_core.signs import default, factors, head, threshold, voice
+from trustream_core.signs import default, factors, head, threshold
 
 STREAMS = ("bitcoin_alpha", "bitcoin_otc", "wiki_elections", "slashdot", "epinions")
 FEATURES = "score", "reverse", "counts", "signs", "errors", "peers", "other roles", "times"
@@ -49,12 +49,12 @@ ABLATIONS: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "the tracked threshold (0.5)": lambda: patch.object(
         threshold, "best_cut", lambda *_: jax.numpy.int32(threshold.BINS // 2)
     ),
-    "the limit on one voice": lambda: patch.multiple(voice, LOPSIDED=1e30, STREAK=2**30),
+    "the limit on one voice": lambda: patch.multiple(muting, LOPSIDED=1e30, STREAK=2**30),
     **{f"features: {group}": partial(without_features, group) for group in FEATURES},
 }
 
 
-def cell(comparison: links.Comparison, model: str) -> str:
+def cell(comparison: links.SignComparison, model: str) -> str:
     figures = comparison.models[model]
     return f"{figures['auc'].mean:.3f} / {figures['macro_f1'].mean:.3f}"
 
@@ -79,7 +79,7 @@ def without(name: str, logs: list[Path]) -> tuple[list[str], bytes]:
         for log in logs:
             batch = pl.concat(chunk.batch for chunk in Logs([log]))
             predictions = Engine(Settings()).apply(batch).predictions
-            scores = Counts.of(counted(predictions)).scores()
+            scores = ScoreCounts.of(counted(predictions)).scores()
             cells.append(f"{scores.auc:.3f} / {scores.macro_f1:.3f}")
             digest.update(predictions["p_trust"].to_numpy().tobytes())
             digest.update((predictions["predicted"] == "trust").to_numpy().tobytes())

@@ -111,13 +111,13 @@ class Storm:
         leader.stop()
 
     def _damage_snapshot(self, leader: Process) -> None:
-        shelf = self._service.snapshots
-        wait_until(lambda: len(shelf.numbers()) > 1, "two snapshots")
+        store = self._service.snapshots
+        wait_until(lambda: len(store.numbers()) > 1, "two snapshots")
         self._kill_all(leader)
-        newest = shelf.numbers()[0]
+        newest = store.numbers()[0]
         (self._service.state / f"snapshot-{newest:012}/records.npy").write_bytes(b"damaged")
         self.learners[0] = self._service.start()
-        wait_until(lambda: newest not in shelf.numbers(), "the damage to be cleared")
+        wait_until(lambda: newest not in store.numbers(), "the damage to be cleared")
 
     def _kill_broker(self, holder: Callable[[], int], leader: Process) -> None:
         with self._in_a_transaction(leader):

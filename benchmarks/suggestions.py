@@ -18,7 +18,7 @@ import scipy.sparse
 
 from trustream import Model
 from trustream.compilation import use_cache
-from trustream_core.kinds import Relation
+from trustream_core.graph.kinds import Relation
 
 STREAMS = ("bitcoin_alpha", "bitcoin_otc", "wiki_elections", "epinions")
 TOP = 10

@@ -7,8 +7,8 @@ import sys
 import polars as pl
 from hypothesis import strategies as st
 
-from trustream.codec.json_events import decode_events
 from trustream.engine.engine import Engine
+from trustream.ingest.json_events import decode_events
 from trustream.settings import load_settings
 
 DAY, YEAR_2099 = 86_400, 4_070_908_800

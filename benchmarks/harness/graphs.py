@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from trustream.engine.view import GraphView
-from trustream_core.kinds import Relation
+from trustream.engine.state import GraphView
+from trustream_core.graph.kinds import Relation
 from trustream_core.profiles.matrices import blocks
 
 LABELS, FEATURES = 10, 128

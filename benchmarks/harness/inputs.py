@@ -9,9 +9,9 @@ from typing import NamedTuple
 import polars as pl
 
 from trustream.demo import Community
-from trustream.reading import Reading
-from trustream.storage.logs import Logs
-from trustream_core.kinds import Kind
+from trustream.ingest.files.logs import Logs
+from trustream.ingest.reading import Reading
+from trustream_core.graph.kinds import Kind
 
 LINK = pl.Schema({"type": pl.String, "src": pl.String, "dst": pl.String, "ts": pl.Float64})
 ANSWER = pl.Schema({"actual": pl.String, "p_trust": pl.Float64})

@@ -13,7 +13,7 @@ import trustream
 from benchmarks.harness.clocks import time_call, with_rate
 from benchmarks.harness.tables import Figures, print_table, with_ratios
 from benchmarks.harness.trial import Trial
-from trustream.storage.logs import Logs
+from trustream.ingest.files.logs import Logs
 
 LINKS = 300_000
 

@@ -6,7 +6,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-import trustream.engine.threads  # noqa: F401 - it must see every fork from now on
+import trustream.threads  # noqa: F401 - it must see every fork from now on
 from trustream.errors import TrustreamError, UsageError
 
 if TYPE_CHECKING:

@@ -14,14 +14,14 @@ import trustream_core
 if TYPE_CHECKING:
     from jax.stages import Compiled
 
-    from trustream_core.programs import Make
+    from trustream_core.runtime.programs import Make
 
 
 def use_cache() -> None:
     """For our own processes. A program that imports trustream keeps its own JAX settings."""
     import jax
 
-    from trustream_core import programs
+    from trustream_core.runtime import programs
 
     # A container's user may have no home, or one that is read-only.
     with suppress(OSError, RuntimeError):
@@ -40,7 +40,7 @@ def kept(folder: Path, description: str, make: "Make") -> "Compiled":
     """JAX's own cache finds a program only after tracing it, which takes the engine a second."""
     from jax.experimental.serialize_executable import deserialize_and_load, serialize
 
-    from trustream_core.allocation import cpu
+    from trustream_core.runtime.allocation import cpu
 
     device: Any = next(iter(cpu().device_set))
     path = folder / f"{_digest(description.encode(), _build()).decode()}.program"
@@ -65,7 +65,7 @@ def _build() -> bytes:
     import optax
     from jaxlib.xla_client import get_topology_for_devices
 
-    from trustream_core.allocation import cpu
+    from trustream_core.runtime.allocation import cpu
 
     sources = sorted(Path(trustream_core.__file__).parent.rglob("*.py"))
     flags = sorted(item for item in os.environ.items() if item[0].startswith(("JAX_", "XLA_")))

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from trustream.codec.json_events import ENCODER
+from trustream.ingest.json_events import ENCODER
 from trustream.records import UserEvent
 
 START = 1_700_000_000

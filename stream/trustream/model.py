@@ -9,28 +9,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from trustream.codec.arguments import id_of, path_of, reading_of, settings_of, wrong_type
-from trustream.codec.pairs import pair_ids, user_id
-from trustream.engine.excerpt import excerpt
-from trustream.engine.state import State
-from trustream.engine.threads import Lock, require_pools
-from trustream.engine.view import GraphView
+from trustream.arguments import id_of, path_of, reading_of, settings_of, wrong_type
+from trustream.engine.state import GraphView, State, excerpt
 from trustream.errors import UsageError
-from trustream.reading import Scale
+from trustream.ingest.checks import pair_ids, user_id
+from trustream.ingest.files.logs import Logs
+from trustream.ingest.reading import Scale
+from trustream.lookups.suggestions import DEFAULT_LIMIT, Suggestion, suggest
+from trustream.lookups.ties import Index
 from trustream.records import Profile, Trust
 from trustream.refresh import Refresh, refresh
 from trustream.refresh.digests import Associations
 from trustream.settings import Settings, load_settings
-from trustream.storage.logs import Logs
-from trustream.storage.saves import (
+from trustream.snapshots.saves import (
     check_not_a_service,
     read_refresh,
     read_save,
     read_snapshot,
     write_save,
 )
-from trustream.suggest import DEFAULT_LIMIT, Index, Suggestion, suggest
-from trustream_core.kinds import Kind
+from trustream.threads import Lock, require_pools
+from trustream_core.graph.kinds import Kind
 
 if TYPE_CHECKING:
     from trustream.engine.engine import Engine

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from trustream_core.kinds import Kind
+from trustream_core.graph.kinds import EVENT_TYPES, Kind
 
 
 def _doc(description: str, **schema: Any) -> msgspec.Meta:
@@ -12,8 +12,8 @@ def _doc(description: str, **schema: Any) -> msgspec.Meta:
     return msgspec.Meta(description=description, extra_json_schema=schema or None)
 
 
-EVENT_TYPES = [kind.name.lower() for kind in Kind]
-LINK_TYPES, USER_TYPES = EVENT_TYPES[: Kind.USER], EVENT_TYPES[Kind.USER :]
+LINK_TYPES = [EVENT_TYPES[kind] for kind in Kind if kind.effect.is_link]
+USER_TYPES = [name for name in EVENT_TYPES if name not in LINK_TYPES]
 
 Sign = Literal["trust", "distrust"]
 UserId = Annotated[str | int, _doc('The integer 7 is the string "7".', minLength=1)]

@@ -11,20 +11,19 @@ from typing import Any, get_args
 import msgspec
 import polars as pl
 
-from trustream.codec.arguments import label_sets_of, path_of, reading_of, settings_of, wrong_type
+from trustream.arguments import label_sets_of, path_of, reading_of, settings_of, wrong_type
 from trustream.engine.engine import Applied
-from trustream.engine.threads import require_pools
 from trustream.errors import UsageError
+from trustream.ingest.files.labels import read_associations
+from trustream.ingest.files.logs import Chunk, Logs
 from trustream.model import Model, load
-from trustream.observe.review import Review
+from trustream.observe.quality import Review
 from trustream.observe.summary import Summary
-from trustream.pipeline import Progress, behind, quiet
+from trustream.outputs import REPORT, STATE, FolderOutput, Format, MemoryOutput, staged
 from trustream.refresh import PROFILE_SCHEMA
 from trustream.report import Findings, write_report
 from trustream.settings import Preset, load_settings, with_flags
-from trustream.storage.associations import read_associations
-from trustream.storage.logs import Chunk, Logs
-from trustream.storage.outputs import REPORT, STATE, Folder, Format, Memory, staged
+from trustream.threads import Progress, behind, quiet, require_pools
 
 
 @dataclass
@@ -33,7 +32,7 @@ class Result:
 
     model: Model = field(repr=False)
     _findings: Findings
-    _outputs: Folder | Memory = field(repr=False)
+    _outputs: FolderOutput | MemoryOutput = field(repr=False)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -109,7 +108,7 @@ def replay(
     sources = Logs(listed, how, model.settings.sources, model.scale)
 
     if out is None:
-        memory = Memory()
+        memory = MemoryOutput()
         return Result(model, run(model, sources, memory, progress), memory)
     with staged(Path(path_of(out, "out")), format, sources.paths) as folder:
         findings = run(model, sources, folder, progress)
@@ -122,7 +121,9 @@ def replay(
     return Result(model, findings, folder)
 
 
-def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) -> Findings:
+def run(
+    model: Model, logs: Logs, outputs: FolderOutput | MemoryOutput, progress: Progress
+) -> Findings:
     """Learn the logs, refresh the profiles, and save the state if there is a folder for it."""
     started, engine, review, summary = time.monotonic(), model.engine, Review(), Summary()
 
@@ -147,7 +148,7 @@ def run(model: Model, logs: Logs, outputs: Folder | Memory, progress: Progress) 
 
     # From a cold start, so that a resumed replay gives the same profiles as an unbroken one.
     model.refresh = None
-    state = outputs.path / STATE if isinstance(outputs, Folder) else None
+    state = outputs.path / STATE if isinstance(outputs, FolderOutput) else None
     if model.settings.profiles.enabled:
         progress("Refreshing profiles", None)
         refresh = model.refresh_profiles(save_to=state)

@@ -14,13 +14,14 @@ from hypothesis import strategies as st
 
 from tests.support import PRESETS, about, batch, contents, engine, events, link
 from trustream.demo import Community
-from trustream.engine.capture import Room
+from trustream.engine.capture import ReservedBuffer
 from trustream.engine.engine import ROUND
-from trustream.engine.relations import Relations
+from trustream.engine.graph import Relations
 from trustream.errors import TrustreamError, UsageError
-from trustream.storage.snapshots import Shelf
-from trustream_core import allocation, table
-from trustream_core.blocks import BLOCK
+from trustream.snapshots.store import SnapshotStore
+from trustream_core.graph import table
+from trustream_core.runtime import allocation
+from trustream_core.runtime.loops import BLOCK
 
 WARM_UP = batch(Community(30).links(200))
 
@@ -83,7 +84,7 @@ def test_copies_are_independent():
     ours.apply(WARM_UP)
     before, twins = contents(ours.export()), [ours.copy(), pickle.loads(pickle.dumps(ours))]
     words = ours.capture().words
-    captures = [ours.capture().detached(Room(size)) for size in (0, words // 2, words)]
+    captures = [ours.capture().detached(ReservedBuffer(size)) for size in (0, words // 2, words)]
     ours.apply(
         batch(
             [
@@ -134,9 +135,9 @@ def test_a_saved_state_holds_nothing_of_a_forgotten_user(tmp_path):
     ours.apply(
         batch([described, kept, link("trust", secret, "bob"), about("forget", secret, ts=9)])
     )
-    Shelf(tmp_path).save(1, ours.export())
+    SnapshotStore(tmp_path).save(1, ours.export())
 
-    state = Shelf(tmp_path).newest()
+    state = SnapshotStore(tmp_path).newest()
     everything = repr((state.facts, [frame.rows() for frame in state.frames.values()]))
     assert "kept for good" in everything
     assert secret not in everything

@@ -12,7 +12,7 @@ from tests.support import PRESETS, about, batch, contents, engine, events, link
 from trustream.demo import Community
 from trustream.engine.clock import WINDOW
 from trustream.engine.engine import ROUND
-from trustream_core.kinds import Relation
+from trustream_core.graph.kinds import Relation
 
 
 class Plain:

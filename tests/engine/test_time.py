@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 import trustream
 from tests.engine.test_exactness import in_pieces, restored
 from tests.support import DAY, YEAR_2099, about, batch, engine, events, link
-from trustream.codec.json_events import decode_events, encode_events
 from trustream.demo import START, Community
 from trustream.engine.erasures import Erasures
+from trustream.ingest.json_events import decode_events, encode_events
 from trustream.kafka.journal import Cursor, Step, events_of
-from trustream_core.kinds import Kind
+from trustream_core.graph.kinds import Kind
 
 NOW = START + 299
 PAST = batch(Community(30).links(300))

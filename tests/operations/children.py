@@ -5,7 +5,7 @@ import signal
 import time
 
 from trustream.service.child import relay
-from trustream.service.pulse import Pulse
+from trustream.service.health import Health
 
 
 def lead(parent, after=0):
@@ -13,12 +13,12 @@ def lead(parent, after=0):
     from trustream.observe.metrics import RefreshMetrics
 
     time.sleep(after)
-    metrics, pulse = RefreshMetrics(), Pulse()
+    metrics, health = RefreshMetrics(), Health()
     signal.signal(signal.SIGUSR1, lambda *_: time.sleep(600))
     metrics.leader.set(1)
     metrics.tombstones.inc(7)
-    relay(parent, metrics.registry, pulse)
-    pulse.persist(lambda: time.sleep(0.05))
+    relay(parent, metrics.registry, health)
+    health.persist(lambda: time.sleep(0.05))
 
 
 def end(status, _):

@@ -2,7 +2,7 @@
 
 if __name__ in ("__main__", "__mp_main__"):  # and not when pytest looks for doctests
     from tests.service.rig.launcher import TRAPS, main, wrap
-    from trustream.service.trainings import Trainings
+    from trustream.service.refresher.trainings import Trainings
 
     @wrap(Trainings, "begin")
     def _(begin, trainings, view):

@@ -12,12 +12,12 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from tests.service.rig.broker import ROOT, free_port
-from trustream.codec.batch import PREDICTIONS
 from trustream.errors import TrustreamError
+from trustream.ingest.batch import PREDICTIONS
 from trustream.observe.endpoint import serving
 from trustream.observe.metrics import LearnerMetrics
-from trustream.observe.quality import Quality
-from trustream.service.pulse import Pulse, Stopped
+from trustream.observe.quality import WindowQuality
+from trustream.service.health import Health, Stopped
 
 EVERY_KIND_OF_LINE = """
 import logging, threading, warnings
@@ -69,7 +69,7 @@ def test_small_batches_give_the_quality_of_one_large_one():
     for name, cut in {"actual": luck, "predicted": 0.5}.items():
         columns[name] = np.where(p_trust > cut, "trust", "distrust")
     predictions = pl.DataFrame(columns).cast({name: PREDICTIONS[name] for name in columns})
-    metrics, whole = LearnerMetrics(), Quality()
+    metrics, whole = LearnerMetrics(), WindowQuality()
     whole.update(predictions)
     for batch in predictions.iter_slices(100):
         metrics.quality.update(batch)
@@ -79,15 +79,15 @@ def test_small_batches_give_the_quality_of_one_large_one():
 
 
 def test_a_process_that_falls_behind_or_is_stopping_is_not_ready():
-    pulse = Pulse()
-    pulse.ready = True
-    assert pulse.why_unready() is None
-    pulse.ready = False
-    assert pulse.why_unready() == "behind the journal"
-    pulse.ready = pulse.stopping = True
+    health = Health()
+    health.ready = True
+    assert health.why_unready() is None
+    health.ready = False
+    assert health.why_unready() == "behind the journal"
+    health.ready = health.stopping = True
     with pytest.raises(Stopped):
-        pulse.beat()
-    assert (pulse.why_unready(), pulse.why_stuck()) == ("stopping", None)
+        health.heartbeat()
+    assert (health.why_unready(), health.why_stuck()) == ("stopping", None)
 
 
 def test_a_port_that_is_taken_is_named():

@@ -14,10 +14,10 @@ from tests.operations import children
 from tests.service.rig.waiting import wait_until
 from trustream.observe.metrics import ChildMetrics, RefreshMetrics
 from trustream.service import child as child_module
-from trustream.service import trainings as trainings_module
 from trustream.service.child import Child, RestartError
-from trustream.service.trainings import Trainings
-from trustream.storage.snapshots import Shelf
+from trustream.service.refresher import trainings as trainings_module
+from trustream.service.refresher.trainings import Trainings
+from trustream.snapshots.store import SnapshotStore
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def clock(monkeypatch):
 
 def training_of(users, folder):
     """As a new process begins it, and the pause that it made first."""
-    trainings = Trainings(Shelf(folder, "training"), RefreshMetrics())
+    trainings = Trainings(SnapshotStore(folder, "training"), RefreshMetrics())
     pause = trainings.pause()
     trainings.begin(SimpleNamespace(users=range(users), pairs=range(10 * users)))
     return trainings, pause

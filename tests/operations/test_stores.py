@@ -11,8 +11,8 @@ from fsspec.implementations.local import LocalFileSystem
 from tests.operations.s3 import BUCKET, PREFIX, STATE, serving_s3
 from trustream.engine.state import State
 from trustream.refresh import Refresh
-from trustream.service.refresh_store import RefreshStore
-from trustream.storage.snapshots import Shelf, StoreError
+from trustream.service.refresher.store import RefreshStore
+from trustream.snapshots.store import SnapshotStore, StoreError
 
 
 def state_of(number, size=3):
@@ -37,36 +37,36 @@ def s3(server):
 
 def test_the_documented_policy_is_enough_and_reaches_no_further(s3):
     s3.log_in()
-    shelf = Shelf(STATE)
-    assert shelf.newest() is None
-    shelf.save(1, state_of(1))
-    shelf.save(2, state_of(2, 110 << 20))  # uploaded in parts
-    shelf.verify(2)
-    shelf.delete(2)
+    store = SnapshotStore(STATE)
+    assert store.newest() is None
+    store.save(1, state_of(1))
+    store.save(2, state_of(2, 110 << 20))  # uploaded in parts
+    store.verify(2)
+    store.delete(2)
     with pytest.raises(StoreError, match="Access Denied"):
-        Shelf(f"s3://{BUCKET}/other").save(1, state_of(1))
+        SnapshotStore(f"s3://{BUCKET}/other").save(1, state_of(1))
 
     s3.log_in(without=["s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"])
-    assert Shelf(STATE).newest().facts == {"number": 1}
-    shelf.delete(1)
+    assert SnapshotStore(STATE).newest().facts == {"number": 1}
+    store.delete(1)
     assert s3.objects() == []
 
 
 def test_a_delete_that_is_denied_raises_and_states_are_still_written(s3):
     s3.log_in(without=["s3:DeleteObject"])
-    shelf = Shelf(STATE)
-    shelf.save(1, state_of(1))
+    store = SnapshotStore(STATE)
+    store.save(1, state_of(1))
     s3.owner.put_object(Bucket=BUCKET, Key=f"{PREFIX}/snapshot-{2:012}/values.npy", Body=b"half")
     for number in (1, 2):
         with pytest.raises(StoreError, match=f"cannot delete from {BUCKET}/{PREFIX}.*Denied"):
-            shelf.delete(number)
-    assert (shelf.numbers(), shelf.begun()) == ([1], [2, 1])
+            store.delete(number)
+    assert (store.numbers(), store.begun()) == ([1], [2, 1])
 
 
 def test_a_delete_that_does_nothing_raises_and_does_not_hold_up_the_others(tmp_path, monkeypatch):
-    shelf = Shelf(tmp_path)
+    store = SnapshotStore(tmp_path)
     for number in (1, 2):
-        shelf.save(number, state_of(number))
+        store.save(number, state_of(number))
     remove = LocalFileSystem.rm
     monkeypatch.setattr(
         LocalFileSystem,
@@ -74,24 +74,24 @@ def test_a_delete_that_does_nothing_raises_and_does_not_hold_up_the_others(tmp_p
         lambda files, path, **how: f"{1:012}" in path or remove(files, path, **how),
     )
     with pytest.raises(StoreError, match=f"snapshot-{1:012} is still there"):
-        shelf.delete(1, 2)
-    assert shelf.begun() == [1]
+        store.delete(1, 2)
+    assert store.begun() == [1]
 
 
 @pytest.mark.parametrize("call", ["cat_file", "ls"])
 def test_a_state_that_another_nfs_client_prunes_is_passed_over(call, tmp_path, monkeypatch):
-    shelf, original = Shelf(tmp_path), getattr(LocalFileSystem, call)
-    shelf.save(1, state_of(1))
+    store, original = SnapshotStore(tmp_path), getattr(LocalFileSystem, call)
+    store.save(1, state_of(1))
 
     def prune(files, path, **how):
         if f"{1:012}" not in path:
             return original(files, path, **how)
-        shelf.save(2, state_of(2))
+        store.save(2, state_of(2))
         shutil.rmtree(tmp_path / f"snapshot-{1:012}")
         raise OSError(errno.ESTALE, "Stale file handle")
 
     monkeypatch.setattr(LocalFileSystem, call, prune)
-    assert shelf.newest().facts == {"number": 2}
+    assert store.newest().facts == {"number": 2}
 
 
 def test_a_stale_mount_is_not_taken_for_an_empty_one(tmp_path, monkeypatch):
@@ -100,15 +100,15 @@ def test_a_stale_mount_is_not_taken_for_an_empty_one(tmp_path, monkeypatch):
 
     monkeypatch.setattr(LocalFileSystem, "ls", fail)
     with pytest.raises(StoreError, match="Stale file handle"):
-        Shelf(tmp_path).newest()
+        SnapshotStore(tmp_path).newest()
 
 
 def test_a_stored_refresh_that_cannot_be_deleted_is_reported_and_not_copied_again(s3, monkeypatch):
     monkeypatch.setattr(Refresh, "restore", lambda state: SimpleNamespace(export=lambda: state))
     s3.log_in(without=["s3:DeleteObject"])
-    shelf = Shelf(STATE, "refresh")
+    store = SnapshotStore(STATE, "refresh")
     for number in (1, 2):
-        shelf.save(number, state_of(number))
-    store = RefreshStore(shelf)
+        store.save(number, state_of(number))
+    store = RefreshStore(store)
     assert [store.save(), store.save()] == [False, False]
-    assert shelf.begun() == [2, 1]
+    assert store.begun() == [2, 1]

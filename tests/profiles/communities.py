@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
-from trustream.engine.view import GraphView
+from trustream.engine.state import GraphView
 from trustream.refresh import refresh
 from trustream.refresh.inputs import community_of
 from trustream.settings import Settings
-from trustream_core.kinds import Relation
+from trustream_core.graph.kinds import Relation
 
 COLUMNS = {
     "user": pl.String,

@@ -16,12 +16,12 @@ from sklearn.linear_model import Ridge
 from tests.profiles.communities import community, planted, view_of
 from trustream.refresh import refresh
 from trustream.settings import Settings
-from trustream_core.profiles import features, gcn, published
-from trustream_core.profiles.associations import associates, association_matrix
-from trustream_core.profiles.ridge import narrow_ridge, wide_ridge
-from trustream_core.profiles.sampling import LabelEdges, sample_of
-from trustream_core.profiles.scene import scene_of
-from trustream_core.profiles.train import random_weights
+from trustream_core.profiles import features, gcn, gcn_ia
+from trustream_core.profiles.base_learners import narrow_ridge, wide_ridge
+from trustream_core.profiles.features import operators_of
+from trustream_core.profiles.gcn import LabelEdges, sample_of
+from trustream_core.profiles.matrices import associates, association_matrix
+from trustream_core.profiles.training import random_weights
 
 USERS = [
     {"labels": ["a", "b"], "text": "red fox"},
@@ -96,12 +96,12 @@ def test_gradients_are_those_of_the_papers_loss(hidden):
     def papers_loss(weights):
         first, second = weights["first"], weights["label_out"].T
         z = jax.nn.softmax(adjacency @ jax.nn.relu(adjacency @ inputs @ first) @ second)
-        decay = published.DECAY * (jnp.sum(first**2) + jnp.sum(second**2))
+        decay = gcn_ia.DECAY * (jnp.sum(first**2) + jnp.sum(second**2))
         return -jnp.sum(targets * jnp.log(z[:3])) / 3 + decay
 
-    weights = published.fresh_weights(inputs.shape[1], hidden, 3)
-    batch = published.batch_of(csr_array(adjacency), inputs, shown)
-    found = jax.jit(jax.grad(published.loss))(weights, batch)
+    weights = gcn_ia.fresh_weights(inputs.shape[1], hidden, 3)
+    batch = gcn_ia.batch_of(csr_array(adjacency), inputs, shown)
+    found = jax.jit(jax.grad(gcn_ia.loss))(weights, batch)
     for name, expected in jax.jit(jax.grad(papers_loss))(weights).items():
         assert np.abs(expected).max() > 1e-4
         assert_allclose(found[name], expected, atol=1e-6)
@@ -110,7 +110,7 @@ def test_gradients_are_those_of_the_papers_loss(hidden):
 def test_the_default_gcn_follows_its_formula_in_training_and_after():
     """Every degree here divides the number of sampled neighbours, so sampling is exact."""
     shown = community(USERS, PAIRS)
-    scene, edges = scene_of(shown), LabelEdges(shown.labels, associates(shown.labels))
+    scene, edges = operators_of(shown), LabelEdges(shown.labels, associates(shown.labels))
     shapes = {
         name: (0.5, value.shape) for name, value in gcn.fresh_weights(scene, shown, 7).items()
     }
@@ -145,5 +145,7 @@ def test_ridge_regressions_agree_with_scikit_learn():
 
 def test_the_spectral_embedding_barely_moves_with_one_link():
     users, pairs, _ = planted()
-    before, after = (scene_of(community(users, links)).features[0] for links in (pairs, pairs[1:]))
+    before, after = (
+        operators_of(community(users, links)).features[0] for links in (pairs, pairs[1:])
+    )
     assert np.median((before * after).sum(axis=1)) > 0.99

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 
 from tests.profiles.communities import accuracy, community, planted, refreshed, view_of
 from trustream.errors import UsageError
-from trustream.refresh.links import weighted_pairs
+from trustream.refresh.digests import weighted_pairs
 from trustream.refresh.text import hashed_text, words_of
-from trustream_core.kinds import Relation
+from trustream_core.graph.kinds import Relation
 from trustream_core.profiles.config import RelationWeights
 
 WORDS = {"Fox": [3, 0], "fox": [9, 9], "hen": [0, 4], "跑步": [-1, 0], "unused": [1, 1]}

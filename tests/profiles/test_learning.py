@@ -13,8 +13,8 @@ from tests.profiles.communities import (
     refreshed,
 )
 from trustream.refresh import changed_profiles
-from trustream_core.profiles import blend
-from trustream_core.profiles.community import FOLDS
+from trustream_core.profiles import stacking
+from trustream_core.profiles.data import FOLDS
 
 
 @pytest.fixture(scope="module", params=PRESETS)
@@ -81,8 +81,10 @@ def test_validation_finds_no_signal_in_random_labels(preset):
 
 
 def test_no_opinion_on_a_hidden_user_depends_on_their_labels(monkeypatch):
-    seen, fit = [], blend.fit
-    monkeypatch.setattr(blend, "fit", lambda cases, *rest: seen.append(cases) or fit(cases, *rest))
+    seen, fit = [], stacking.fit
+    monkeypatch.setattr(
+        stacking, "fit", lambda cases, *rest: seen.append(cases) or fit(cases, *rest)
+    )
     users, pairs, _ = planted()
     users = [user | {"text": f"hello {at}", "vector": [at % 7, 1]} for at, user in enumerate(users)]
     refreshed(users, pairs)

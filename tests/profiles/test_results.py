@@ -12,7 +12,7 @@ from tests.profiles.communities import planted, refreshed, view_of
 from trustream.records import Profile
 from trustream.refresh import Refresh, changed_profiles, fingerprint, profile_frame
 from trustream.settings import Settings
-from trustream_core.kinds import Relation
+from trustream_core.graph.kinds import Relation
 
 ANN = Profile("ann", ["a", "b"], {"a": 0.8, "b": 0.6, "c": 0.05}, False, [1.0, 0.0], 1)
 

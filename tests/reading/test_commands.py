@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 import trustream
 from tests.support import about, link, write_events
 from trustream.cli import app
-from trustream.storage import text
-from trustream.storage.logs import Logs
+from trustream.ingest.files import text
+from trustream.ingest.files.logs import Logs
 
 MAPPING = """
 profiles.enabled = false

@@ -4,12 +4,12 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from trustream.codec.json_events import decode_events
-from trustream.codec.source_records import RecordDecoder
 from trustream.errors import UsageError
+from trustream.ingest.files.logs import Logs
+from trustream.ingest.json_events import decode_events
+from trustream.ingest.sources import RecordDecoder
 from trustream.settings.mapping import Source
-from trustream.storage.logs import Logs
-from trustream_core.kinds import Kind
+from trustream_core.graph.kinds import Kind
 
 VALUES = {
     "word": b'"noon"',

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import about, batch, events, link
-from trustream.codec import checks
-from trustream.codec.json_events import decode_events, encode_events
+from trustream.ingest import checks
+from trustream.ingest.json_events import decode_events, encode_events
 
 GOOD = json.dumps(link("trust", "a", "b")).encode()
 

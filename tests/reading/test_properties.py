@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from xopen import xopen
 
 from tests import support
-from trustream.codec import times
-from trustream.codec.json_events import encode_events
 from trustream.errors import TrustreamError
-from trustream.reading import Reading
-from trustream.storage import delimited, ordering, text
-from trustream.storage.associations import read_associations
-from trustream.storage.logs import NO_EVENTS, Logs
+from trustream.ingest import times
+from trustream.ingest.files import delimited, ordering, text
+from trustream.ingest.files.labels import read_associations
+from trustream.ingest.files.logs import NO_EVENTS, Logs
+from trustream.ingest.json_events import encode_events
+from trustream.ingest.reading import Reading
 
 thorough = settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", "60")))
 

@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from trustream.cli import app
-from trustream.codec.checks import KIND_NAMES
-from trustream.codec.json_events import encode_events
-from trustream.codec.source_records import RecordDecoder
 from trustream.errors import UsageError
-from trustream.reading import Reading
+from trustream.ingest.checks import KIND_NAMES
+from trustream.ingest.files.logs import Logs
+from trustream.ingest.json_events import encode_events
+from trustream.ingest.reading import Reading
+from trustream.ingest.sources import RecordDecoder
 from trustream.settings import load_settings
 from trustream.settings.mapping import EventType, Source
-from trustream.storage.logs import Logs
 
 CONFIG = """
 [[sources]]

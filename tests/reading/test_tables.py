@@ -15,14 +15,13 @@ from hypothesis import strategies as st
 from xopen import xopen
 
 from trustream.errors import TrustreamError, UsageError
-from trustream.reading import Reading
-from trustream.refresh.unmatched import warn_of_associations, warn_once
+from trustream.ingest.files import ordering, text
+from trustream.ingest.files.labels import read_associations, read_truth
+from trustream.ingest.files.logs import Logs
+from trustream.ingest.reading import Reading
+from trustream.refresh.text import warn_of_associations, warn_once
 from trustream.refresh.word2vec import mean_word_vectors
-from trustream.storage import ordering, text
-from trustream.storage.associations import read_associations
-from trustream.storage.logs import Logs
-from trustream.storage.truth import read_truth
-from trustream_core.kinds import Kind
+from trustream_core.graph.kinds import Kind
 
 CLEAN = "007,NA,1,1700000000\n1e5,18446744073709551615,-1,1700000060\n李雷,007,1,1700000120\n"
 EVENTS = [

@@ -12,11 +12,9 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from trustream.codec.batch import PREDICTIONS
-from trustream.observe.quality import Quality
-from trustream.observe.review import Review
-from trustream.report.timeline import timeline
-from trustream.report.trust import calibration, evidence, precision_recall
+from trustream.ingest.batch import PREDICTIONS
+from trustream.observe.quality import Review, WindowQuality
+from trustream.report.trust import calibration, evidence, precision_recall, timeline
 
 
 def made_up(count):
@@ -91,7 +89,7 @@ def test_memory_does_not_grow_with_the_log():
 
 
 def test_a_services_window_scores_the_same_links():
-    quality = Quality()
+    quality = WindowQuality()
     quality.update(STREAM[:5000])
     links = SCORED.filter(pl.col("seq") < 5000)
     assert quality.window_auc == pytest.approx(auc_of(links), abs=1e-4)

@@ -5,7 +5,7 @@ import pytest
 from tests.service.rig.broker import QUICK_ELECTIONS, Broker
 from tests.service.rig.waiting import wait_until
 from tests.support import about
-from trustream.kafka.sending import Records, deliver
+from trustream.kafka.producer import Records, deliver
 
 pytestmark = pytest.mark.kafka
 

@@ -16,7 +16,7 @@ import trustream
 from tests.service.rig import events
 from tests.service.rig.waiting import wait_until
 from tests.support import DAY, YEAR_2099, about, link
-from trustream.codec import checks
+from trustream.ingest import checks
 
 pytestmark = pytest.mark.kafka
 

@@ -6,10 +6,10 @@ import time
 import numpy as np
 from polars.testing import assert_frame_equal
 
-from trustream.codec.json_events import decode_events
+from trustream.ingest.json_events import decode_events
 from trustream.kafka.cluster import MAX_MESSAGE_BYTES
 from trustream.kafka.journal import DECODER, Cursor, Step, events_of, pieces
-from trustream.service.send_times import SKEW, SendTimes
+from trustream.service.learner.send_times import SKEW, SendTimes
 
 CURSOR = Cursor("lineage", 3, {"events": "id"}, {"events": [5, 0]})
 

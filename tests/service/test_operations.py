@@ -20,10 +20,10 @@ from tests.service.rig.broker import QUICK_ELECTIONS, ROOT, Broker, free_port
 from tests.service.rig.deployment import Deployment
 from tests.service.rig.process import LOOPBACK
 from tests.service.rig.waiting import wait_until
-from trustream.engine.view import GraphView
+from trustream.engine.state import GraphView
 from trustream.refresh import Refresh, fingerprint
 from trustream.settings import load_settings
-from trustream.storage.snapshots import Shelf
+from trustream.snapshots.store import SnapshotStore
 
 pytestmark = [pytest.mark.kafka, pytest.mark.xdist_group("operations")]
 
@@ -124,7 +124,7 @@ def test_sums_and_maxima_over_all_processes_are_the_services_own(fleet):
 def test_associations_reach_the_refresher(fleet):
     def is_trained_with(associations):
         view = GraphView.of(fleet.service.snapshots.newest())
-        stored = Refresh.restore(Shelf(fleet.service.state, "refresh").newest())
+        stored = Refresh.restore(SnapshotStore(fleet.service.state, "refresh").newest())
         return stored.fingerprint == fingerprint(view, load_settings(), associations)
 
     wait_until(lambda: is_trained_with([["Health", "Tourism"]]), "a refresh with them")

@@ -13,7 +13,7 @@ from tests.service.rig.deployment import BRISK
 from tests.service.rig.events import community, member
 from tests.service.rig.waiting import wait_until
 from tests.web.client import Client
-from trustream.storage.snapshots import DamagedStateError, Shelf
+from trustream.snapshots.store import DamagedStateError, SnapshotStore
 
 pytestmark = pytest.mark.kafka
 
@@ -36,7 +36,8 @@ def wait_for_snapshot(service):
     sent = sum(map(len, service.sent))
     wait_until(
         lambda: (
-            (label := service.snapshots.newest_label()) and label.facts["counts"]["events"] == sent
+            (label := service.snapshots.newest_manifest())
+            and label.facts["counts"]["events"] == sent
         ),
         "a snapshot of all the events",
     )
@@ -50,10 +51,10 @@ def history(service, user):
 def is_stored_anywhere(service, user):
     """Parquet is compressed, so states are loaded. The journal is searched byte by byte."""
     for name in ("snapshot", "refresh"):
-        shelf = Shelf(service.state, name)
-        for number in shelf.begun():
+        store = SnapshotStore(service.state, name)
+        for number in store.begun():
             try:
-                state = shelf.load(number)
+                state = store.load(number)
             except DamagedStateError:  # being written or deleted: ask again
                 return True
             frames = [frame.select("^user$") for frame in state.frames.values()]
@@ -216,4 +217,6 @@ def test_a_refresher_whose_trainings_hang_or_die_still_erases(service):
     refresher.wait_for("tombstone_timestamp_seconds", forgotten)
     assert history(service, member(3))[-1] is None
     refresher.wait_for("refresh_erasure_timestamp_seconds", forgotten)
-    assert member(3) not in Shelf(service.state, "refresh").newest().frames["profiles"]["user"]
+    assert (
+        member(3) not in SnapshotStore(service.state, "refresh").newest().frames["profiles"]["user"]
+    )

@@ -23,14 +23,13 @@ from tests.service.rig.waiting import wait_until
 from trustream.errors import TrustreamError
 from trustream.kafka import admin as admins
 from trustream.kafka import topics
-from trustream.kafka.admin import Admin, Layout
+from trustream.kafka.admin import Admin, TopicLayout
 from trustream.kafka.cluster import Cluster
 from trustream.kafka.errors import BrokerError, failure
 from trustream.kafka.journal import Claim, Cursor
-from trustream.kafka.outbox import Outbox
-from trustream.kafka.sending import Records
+from trustream.kafka.producer import Records, TransactionalProducer
 from trustream.kafka.topics import ensure_topics, unsafe_topics
-from trustream.service import offsets, pulse
+from trustream.service import health, inputs
 
 pytestmark = pytest.mark.kafka
 
@@ -99,9 +98,9 @@ def test_partitions_that_a_broker_does_not_know_yet_keep_their_offsets(service):
     topic = service.cluster.events
     layout = service.admin.layout([topic])
     cursor = Cursor("lineage", 1, layout.ids, {topic: [0] * 9})
-    for seen in (layout, Layout(layout.ids, {topic: 9})):
+    for seen in (layout, TopicLayout(layout.ids, {topic: 9})):
         with pytest.raises(BrokerError, match="how many partitions"):
-            offsets.resume(service.admin, cursor, seen, skip_lost=False)
+            inputs.resume(service.admin, cursor, seen, skip_lost=False)
 
 
 def test_a_reader_that_loses_its_place_for_a_moment_is_no_reason_to_restore(service):
@@ -149,20 +148,20 @@ def test_a_setting_that_the_broker_refuses_stops_the_service(deploy, monkeypatch
 def test_a_record_that_the_broker_refuses_stops_the_service(service):
     letters = service.cluster.dead_letters
     configure(service, letters, "cleanup.policy", "compact")  # which needs keys
-    with closing(Outbox(service.cluster, "learner", [letters])) as outbox:
+    with closing(TransactionalProducer(service.cluster, "learner", [letters])) as producer:
         records = [Records(letters, [None], [b"{}"])]
-        assert "compaction" in permanent(lambda: outbox.commit(records, Claim("test")))
+        assert "compaction" in permanent(lambda: producer.commit(records, Claim("test")))
 
 
 def test_a_missing_feature_stops_a_role_only_if_it_stays_missing(monkeypatch):
-    monkeypatch.setattr(pulse, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(health, "RETRY_SECONDS", 0)
     missing, late = KafkaError._UNSUPPORTED_FEATURE, KafkaError._TIMED_OUT
     codes = [missing, missing, late, missing, missing, missing, late]
 
     def work():
         raise failure(KafkaError(codes.pop(0)))
 
-    assert "Apache Kafka 2.8" in permanent(lambda: pulse.Pulse().persist(work))
+    assert "Apache Kafka 2.8" in permanent(lambda: health.Health().persist(work))
     assert codes == [late]
 
 

@@ -20,11 +20,11 @@ from tests.service.rig.waiting import PATIENCE, wait_until
 from tests.service.test_topic_faults import recreate
 from trustream.cli import app
 from trustream.errors import TrustreamError
+from trustream.ingest.files.logs import Logs
 from trustream.kafka.admin import Admin, distance
-from trustream.kafka.sending import Records, deliver
-from trustream.service import preview, transfer
+from trustream.kafka.producer import Records, deliver
+from trustream.service import commands
 from trustream.settings import load_settings
-from trustream.storage.logs import Logs
 
 pytestmark = pytest.mark.kafka
 
@@ -88,8 +88,8 @@ def test_sources_are_added_paused_and_resumed_with_each_record_answered_once(
     send(REVIEWS, b"not Avro", reviews.HEADER + b"\x02", None)
     service.send_links(20)
     with pytest.raises(TrustreamError, match=r"no topic app\.actions"):
-        preview.of_topics(settings_of(service, both), None, 3, oldest=False)
-    shown, _ = preview.of_topics(settings_of(service, both), REVIEWS, 3, oldest=False)
+        commands.of_topics(settings_of(service, both), None, 3, oldest=False)
+    shown, _ = commands.of_topics(settings_of(service, both), REVIEWS, 3, oldest=False)
     assert [each.outcome for each in shown] == ["rejected", "rejected", "skipped"]
     shown = run(service, "preview", f"--config={avro}", "--oldest", "--json").splitlines()
     assert [json.loads(line)["origin"].split(":")[0] for line in shown] == [REVIEWS] * 10
@@ -150,10 +150,10 @@ def test_what_is_published_is_recorded(broker, tmp_path):
         @given(st.lists(support.events(), min_size=30, max_size=40))
         def round_trip(events):
             dated = [{"ts": 1.7e9 + 0.1} | event for event in events]
-            transfer.publish(chosen, [Logs([support.write_events(log, dated)]).whole()])
+            commands.publish(chosen, [Logs([support.write_events(log, dated)]).whole()])
             published.append(support.batch(dated).drop("place"))
             service.settle()
-            assert transfer.record(chosen, again, follow=False) == sum(map(len, published))
+            assert commands.record(chosen, again, follow=False) == sum(map(len, published))
             assert events_in(again).equals(pl.concat(published))
 
         try:

@@ -19,12 +19,12 @@ from trustream.kafka.admin import Admin
 from trustream.kafka.errors import Acl, lacking
 from trustream.kafka.journal import Cursor
 from trustream.observe.metrics import LearnerMetrics
-from trustream.service.archive import Archive
-from trustream.service.history import Stamp
+from trustream.service.history import JournalPosition
+from trustream.service.learner.checkpointer import Checkpointer
 from trustream.service.replica import Committed
 from trustream.settings import Settings
-from trustream.settings.service import ServiceConfig
-from trustream.storage.snapshots import Shelf
+from trustream.settings.schema import ServiceConfig
+from trustream.snapshots.store import SnapshotStore
 
 pytestmark = pytest.mark.kafka
 
@@ -155,7 +155,9 @@ def test_a_recent_backup_and_the_journal_make_up_for_a_lost_state(service, tmp_p
     leader = service.start("--set=service.snapshot_every=0.3")
     service.send_links()
     service.settle()
-    wait_until(lambda: service.snapshots.numbers()[1] > Shelf(backup).numbers()[0], "pruning")
+    wait_until(
+        lambda: service.snapshots.numbers()[1] > SnapshotStore(backup).numbers()[0], "pruning"
+    )
     leader.kill()
     shutil.rmtree(service.state)
     backup.rename(service.state)
@@ -179,8 +181,8 @@ def test_on_s3_a_denied_delete_is_overdue_under_every_leader_until_it_is_allowed
     service, tmp_path, monkeypatch
 ):
     def holders():
-        shelf = Shelf(STATE)
-        return [n for n in shelf.numbers() if "u1" in shelf.load(n).frames["users"]["user"]]
+        store = SnapshotStore(STATE)
+        return [n for n in store.numbers() if "u1" in store.load(n).frames["users"]["user"]]
 
     service.state = STATE
     with serving_s3(tmp_path / "s3", monkeypatch) as s3:
@@ -207,7 +209,7 @@ def test_on_s3_a_denied_delete_is_overdue_under_every_leader_until_it_is_allowed
 
         s3.log_in()
         successor = service.start(*BRISK).wait_for("snapshot_timestamp_seconds")
-        wait_until(lambda: stale not in Shelf(STATE).begun(), "the erasure")
+        wait_until(lambda: stale not in SnapshotStore(STATE).begun(), "the erasure")
         wait_until(lambda: overdue(successor, "snapshots") == 0, "the metric to follow")
         assert successor.metric("deletion_failures_total", place="snapshots") == 0
         successor.kill()
@@ -230,9 +232,12 @@ def test_a_refused_truncation_is_counted_and_is_no_failed_snapshot(service, monk
 
     monkeypatch.setattr(Admin, "truncate_journal", refuse)
     metrics, config = LearnerMetrics(), ServiceConfig(state=str(service.state))
-    archive, stamp = Archive(service.admin, config, metrics), Stamp(Cursor("", 0, {}, {}), 1, None)
+    checkpointer, stamp = (
+        Checkpointer(service.admin, config, metrics),
+        JournalPosition(Cursor("", 0, {}, {}), 1, None),
+    )
     for offset in (1, 2):
-        archive.finish(Committed(Engine(Settings()), stamp, offset))
+        checkpointer.finish(Committed(Engine(Settings()), stamp, offset))
     value = metrics.registry.get_sample_value
     assert value("trustream_deletion_failures_total", {"place": "journal"}) == 1
     assert value("trustream_snapshot_failures_total") == 0
@@ -252,7 +257,7 @@ def test_a_journal_that_is_not_truncated_is_overdue_and_an_idle_service_is_not(s
     )
     wait_until(
         lambda: (
-            (label := service.snapshots.newest_label()) and not label.facts["forgets"]["pending"]
+            (label := service.snapshots.newest_manifest()) and not label.facts["forgets"]["pending"]
         ),
         "the forget to be struck off",
     )

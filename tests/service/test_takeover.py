@@ -104,7 +104,7 @@ def test_a_standby_adopts_the_leaders_settings_until_it_leads(service, tmp_path)
     server.wait_for("users", after.summary["users"])
     assert standby.metric("divergences_total") == server.metric("divergences_total") == 0
     wait_until(
-        lambda: service.snapshots.newest_label().facts["settings"]["signs"]["rate"] == 0.3,
+        lambda: service.snapshots.newest_manifest().facts["settings"]["signs"]["rate"] == 0.3,
         "a snapshot with the new settings",
     )
 

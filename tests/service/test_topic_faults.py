@@ -9,7 +9,7 @@ from confluent_kafka.admin import NewPartitions, NewTopic
 
 from tests.service.rig import events
 from tests.service.rig.waiting import wait_until
-from trustream.kafka.sending import Records, send
+from trustream.kafka.producer import Records, send
 from trustream.kafka.topics import ensure_topics
 
 pytestmark = pytest.mark.kafka

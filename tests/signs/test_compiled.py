@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import engine
-from trustream_core import hashing
-from trustream_core.blocks import BLOCK
-from trustream_core.ids import MAX_ID_BYTES, Ids
+from trustream_core.graph import hashing
+from trustream_core.graph.ids import MAX_ID_BYTES, Ids
+from trustream_core.runtime.loops import BLOCK
 
 SEEDS = jax.jit(jax.vmap(hashing.seed, (None, 0, None)))
 
@@ -42,7 +42,7 @@ def test_the_loops_are_one_kernel_that_copies_no_table(name):
 
 @given(st.lists(st.text(max_size=MAX_ID_BYTES // 4), min_size=8, max_size=8))
 def test_a_seed_is_the_crc_of_the_id(ids):
-    page = hashing.Page.blank(len(ids))
+    page = hashing.IdBuffer.blank(len(ids))
     page.fill(Ids.of(ids))
     seeds = SEEDS(page, np.arange(len(ids), dtype=np.uint32), True)
     assert seeds.tolist() == [zlib.crc32(each.encode()) for each in ids]

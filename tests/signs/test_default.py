@@ -12,15 +12,15 @@ from sklearn.metrics import f1_score, fbeta_score, roc_auc_score
 from tests.signs.inside import records_of
 from tests.support import PRESETS, batch, engine, link
 from trustream.demo import Community
-from trustream.observe.quality import Quality
-from trustream.observe.scores import Counts, counted
+from trustream.observe.quality import WindowQuality
+from trustream.observe.scores import ScoreCounts, counted
 from trustream_core.signs import default, head, packing
 from trustream_core.signs.config import SignConfig
 from trustream_core.signs.model import Ends, Link
 
 
 def scores(predictions):
-    return Counts.of(counted(predictions)).scores()
+    return ScoreCounts.of(counted(predictions)).scores()
 
 
 def test_the_heads_gradient_equals_that_of_its_loss():
@@ -106,7 +106,7 @@ def test_the_threshold_is_nearly_the_best_in_hindsight(objective, beta, measure)
 
 
 def test_it_recovers_when_a_tenth_turn_hostile_and_drift_is_raised_only_then():
-    community, ours, quality = Community(20_000), engine(), Quality()
+    community, ours, quality = Community(20_000), engine(), WindowQuality()
 
     def run(events):
         predictions = ours.apply(batch(community.links(events))).predictions

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from trustream import compilation
-from trustream_core import programs
+from trustream_core.runtime import programs
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import trustream
 from trustream.demo import Community
-from trustream_core.signs import threshold, voice
+from trustream_core.signs import muting, threshold
 
 either_way = pytest.mark.parametrize("usual", ["trust", "distrust"])
 OTHER = {"trust": "distrust", "distrust": "trust"}
@@ -47,10 +47,10 @@ def odds(model):
     return float(model.engine.export().arrays["shared.tracker.odds"])
 
 
-@given(st.floats(1e-6, 1e6), st.integers(0, voice.FIRST_LINKS - 1), st.booleans())
+@given(st.floats(1e-6, 1e6), st.integers(0, muting.FIRST_LINKS - 1), st.booleans())
 def test_no_odds_mute_a_sources_first_links(odds, links, trusted):
     counts = np.float32([links * trusted, links * (not trusted)])
-    assert not voice.is_lopsided(counts, np.float32(odds))
+    assert not muting.is_lopsided(counts, np.float32(odds))
 
 
 @either_way

@@ -19,7 +19,7 @@ rows = st.lists(st.floats(-1, 1, width=32), min_size=4, max_size=4).map(jnp.arra
 
 
 def one_step(config, tally, u, v, sign):
-    source, target = (paper.Record(row, jnp.uint32(0)) for row in (u, v))
+    source, target = (paper.PaperRecord(row, jnp.uint32(0)) for row in (u, v))
     event = Link(jnp.float32(sign), jnp.float32(0), jnp.uint32(0))
     return paper.step(config, tally, Ends(source, target, None, None), event)
 

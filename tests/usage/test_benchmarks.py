@@ -13,8 +13,8 @@ from benchmarks.harness import inputs, shapes
 from benchmarks.harness.trial import Trial
 from trustream import Model, compilation
 from trustream.demo import Community
-from trustream.storage.logs import Logs
-from trustream_core import programs
+from trustream.ingest.files.logs import Logs
+from trustream_core.runtime import programs
 
 
 def rows(*words):

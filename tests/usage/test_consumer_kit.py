@@ -16,8 +16,8 @@ from jsonschema import Draft202012Validator
 from typer.testing import CliRunner
 
 from trustream.cli import app
-from trustream.codec.json_events import decode_events
 from trustream.errors import UsageError
+from trustream.ingest.json_events import decode_events
 from trustream.integrations.client import Client
 from trustream.integrations.faust import App
 from trustream.integrations.schemas import OUTPUTS

@@ -20,7 +20,7 @@ from tests.support import about, link
 from trustream.demo import Community
 from trustream.integrations.river import SignClassifier
 from trustream.model import newest_snapshot, signs_of
-from trustream.storage.snapshots import Shelf
+from trustream.snapshots.store import SnapshotStore
 
 LINKS = Community(80).links(1500)
 
@@ -79,10 +79,10 @@ def test_a_saved_model_answers_the_same_and_learns_on(result, tmp_path):
 
 
 def test_a_services_state_is_read_but_never_replaced(result, tmp_path):
-    state, shelf = result.model.engine.export(), Shelf(tmp_path)
+    state, store = result.model.engine.export(), SnapshotStore(tmp_path)
     for number in (7, 9):
-        shelf.save(number, replace(state, facts=state.facts | {"service": {}}))
-    Shelf(tmp_path, "refresh").save(1, result.model.refresh.export())
+        store.save(number, replace(state, facts=state.facts | {"service": {}}))
+    SnapshotStore(tmp_path, "refresh").save(1, result.model.refresh.export())
     before, model = sorted(tmp_path.rglob("*")), trustream.load(tmp_path)
     for save in (model.save, model.refresh_profiles):
         with pytest.raises(trustream.UsageError, match="--state of a service"):
@@ -92,7 +92,7 @@ def test_a_services_state_is_read_but_never_replaced(result, tmp_path):
 
 def test_a_damaged_snapshot_is_passed_over_only_for_an_intact_one(result, tmp_path, caplog):
     for number in (1, 2):
-        Shelf(tmp_path).save(number, result.model.engine.export())
+        SnapshotStore(tmp_path).save(number, result.model.engine.export())
     older, newer = sorted(tmp_path.glob("*/pairs.npy"))
     newer.write_bytes(b"damaged")
     assert trustream.load(tmp_path).predict("u1", "u2") == result.model.predict("u1", "u2")

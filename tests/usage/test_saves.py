@@ -14,7 +14,7 @@ import pytest
 
 import trustream
 from trustream.demo import Community
-from trustream.storage.snapshots import Shelf, StoreError
+from trustream.snapshots.store import SnapshotStore, StoreError
 
 pytestmark = pytest.mark.xdist_group("saves")
 
@@ -54,8 +54,8 @@ def test_saves_at_once_leave_one_of_them_and_a_load_always_finds_one(models, tmp
             for save in saves:
                 save.result()
             has_refresh = loaded_whole(folder) != 300
-            assert len(Shelf(folder).begun()) == 1
-            assert len(Shelf(folder, "refresh").begun()) == has_refresh
+            assert len(SnapshotStore(folder).begun()) == 1
+            assert len(SnapshotStore(folder, "refresh").begun()) == has_refresh
 
 
 SAVER = """
@@ -84,19 +84,22 @@ def test_another_process_may_save_too(models, tmp_path):
 @pytest.mark.parametrize("is_numbered_from_one", [False, True])
 def test_a_save_that_fails_leaves_the_earlier_one_whole(models, tmp_path, is_numbered_from_one):
     if is_numbered_from_one:  # as in states of 0.1.0
-        Shelf(tmp_path).save(1, models[0].engine.export())
-        Shelf(tmp_path, "refresh").save(2, models[0].refresh.export())
+        SnapshotStore(tmp_path).save(1, models[0].engine.export())
+        SnapshotStore(tmp_path, "refresh").save(2, models[0].refresh.export())
     else:
         models[0].save(tmp_path)
-    save = Shelf.save
+    save = SnapshotStore.save
 
-    def without_room(shelf, number, state):
+    def without_room(store, number, state):
         if "users" in state.frames:
             assert loaded_whole(tmp_path) == 100
             raise StoreError("no room")
-        save(shelf, number, state)
+        save(store, number, state)
 
-    with patch.object(Shelf, "save", without_room), pytest.raises(StoreError, match="no room"):
+    with (
+        patch.object(SnapshotStore, "save", without_room),
+        pytest.raises(StoreError, match="no room"),
+    ):
         models[1].save(tmp_path)
     assert (loaded_whole(tmp_path), kinds(tmp_path)) == (100, ["refresh", "snapshot"])
     models[2].save(tmp_path)

@@ -15,8 +15,10 @@ import trustream
 from tests.support import about, batch, engine, events, link
 from trustream.cli import app
 from trustream.demo import Community
-from trustream.suggest import Index, ranking, recent, suggest
-from trustream_core.kinds import Relation
+from trustream.lookups import suggestions
+from trustream.lookups.suggestions import suggest
+from trustream.lookups.ties import Index
+from trustream_core.graph.kinds import Relation
 
 IDS = ["ann", "bob", "7", "007", "李雷", "eve"]
 TIES = st.lists(st.sampled_from(IDS), min_size=2, max_size=2, unique=True).map(
@@ -53,7 +55,7 @@ def test_an_index_of_any_age_gives_exactly_the_users_two_steps_away(stream, cut)
     live.apply(batch(stream[:cut]))
     index = Index(live.view())
     live.apply(later := batch(stream[cut:]))
-    with patch.object(recent, "RUN", 4):
+    with patch.object(ties, "RUN", 4):
         for some in later.iter_slices(3):
             index.note(some)
     for user in IDS:
@@ -81,7 +83,7 @@ def test_events_count_at_once_without_a_new_index():
 
 def test_no_answer_depends_on_who_asked_before():
     live = engine()
-    index, crowd = Index(live.view()), [f"n{n}" for n in range(2 * ranking.SHORTLIST)]
+    index, crowd = Index(live.view()), [f"n{n}" for n in range(2 * suggestions.SHORTLIST)]
     ties = [link("follow", "me", "hub"), link("follow", "other", "aside")]
     ties += [link("follow", "hub", user) for user in crowd]
     ties += [link("follow", "aside", user) for user in reversed(crowd)]
@@ -96,7 +98,7 @@ def test_no_answer_depends_on_who_asked_before():
 def test_a_pickled_model_suggests_the_same_in_another_process():
     model = learned(link("follow", "me", "via"), link("follow", "via", "far"))
     before, pickled = model.suggest("me"), pickle.dumps(model)
-    with patch.object(recent, "HASH_SEED", 1):
+    with patch.object(ties, "HASH_SEED", 1):
         assert pickle.loads(pickled).suggest("me") == before
 
 
@@ -135,7 +137,7 @@ def test_the_work_on_hubs_is_bounded():
         patch.object(model.engine, "ask", wraps=model.engine.ask) as ask,
     ):
         assert len(model.suggest("me", 25)) == 25
-        assert mutuals(model.suggest("hub")) == {"star": ranking.MAX_TIES}
+        assert mutuals(model.suggest("hub")) == {"star": suggestions.MAX_TIES}
     assert sum(len(call.args[0]) for call in between.mock_calls + ask.mock_calls) < 3000
 
 

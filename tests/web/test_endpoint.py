@@ -7,7 +7,7 @@ import pytest
 from tests.service.rig.broker import free_port
 from tests.web.client import TOKEN
 from trustream.errors import TrustreamError, UsageError
-from trustream.settings.service import ServiceConfig
+from trustream.settings.schema import ServiceConfig
 from trustream.web.endpoint import Endpoint
 
 

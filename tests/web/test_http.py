@@ -17,10 +17,10 @@ from hypothesis import strategies as st
 
 from tests.support import batch, engine, link
 from tests.web.client import TOKEN, Client
+from trustream.lookups.served import Lookups
 from trustream.records import Profile
 from trustream.web.connection import MAX_HEAD_BYTES
 from trustream.web.host import hosting
-from trustream.web.lookups import Lookups
 from trustream.web.metrics import LookupMetrics
 
 BIG = 2**64 - 1

@@ -14,10 +14,10 @@ from tests.service.rig.waiting import wait_until
 from tests.support import about, batch, contents, engine, events, link
 from trustream.engine.capture import Capture
 from trustream.engine.engine import Engine
+from trustream.lookups import served
+from trustream.lookups.answers import RefusalError
+from trustream.lookups.served import Lookups
 from trustream.records import Profile
-from trustream.web import indexer
-from trustream.web.answers import RefusalError
-from trustream.web.lookups import Lookups
 
 
 class Follower:
@@ -78,7 +78,7 @@ def test_a_look_up_waits_neither_for_a_batch_nor_for_a_new_model(method):
     follower.engine.apply(step)
     applied = [step] if method == "start" else None
     with (
-        patch.object(indexer.Indexer, "follow"),
+        patch.object(served.Indexer, "follow"),
         ThreadPoolExecutor(2) as threads,
         held_up(Engine, method) as entered,
     ):
@@ -89,12 +89,12 @@ def test_a_look_up_waits_neither_for_a_batch_nor_for_a_new_model(method):
 
 
 def test_a_rebuild_holds_up_nothing_and_misses_nothing(monkeypatch):
-    monkeypatch.setattr(indexer, "REST", 0)
+    monkeypatch.setattr(served, "REST", 0)
     follower = Follower()
     with held_up(Capture, "view") as entered:
         follower.take([link("trust", "ann", "bob"), link("trust", "ann", "gone")])
         assert entered.wait(60)
-        monkeypatch.setattr(indexer, "REST", 1e12)
+        monkeypatch.setattr(served, "REST", 1e12)
         follower.take([link("follow", "bob", "eve"), about("forget", "gone")])
         assert (follower.suggested("ann"), follower.suggested("new")) == (["eve"], [])
     assert wait_until(lambda: follower.take() or follower.suggested("new"), "the index") == ["bob"]

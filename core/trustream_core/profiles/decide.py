@@ -9,9 +9,9 @@ from jaxtyping import Bool, Int
 from scipy.sparse import csr_array
 
 from trustream_core import fscore
-from trustream_core.profiles.community import Ranking, tally_f1
+from trustream_core.profiles.base_learners import Scores
+from trustream_core.profiles.data import Ranking, tally_f1
 from trustream_core.profiles.matrices import TINY, blocks
-from trustream_core.profiles.ridge import Scores
 
 MOST_DECIDED = 32
 BINS = 100

@@ -1,20 +1,27 @@
-"""Dense features of users, in coordinates that hold still from one refresh to the next."""
+"""Dense features of users, in coordinates that hold still from one refresh to the next.
+
+What the default model derives from a community once, because no label bears on it.
+"""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float32, UInt8
 from scipy.sparse import csr_array
 
-from trustream_core.profiles.community import Community
+from trustream_core.profiles.data import LabelledGraph
 from trustream_core.profiles.matrices import (
     Factors,
     blocks,
     normalised,
+    row_normalised,
+    scaled,
     times,
     transform_columns,
     transposed,
     unit_rows,
+    with_self_loops,
 )
 
 WIDTH = 128
@@ -22,7 +29,7 @@ Features = Float32[np.ndarray, "rows width"]
 Keys = UInt8[np.ndarray, "rows bytes"]
 
 
-def content(community: Community) -> dict[str, Factors]:
+def content(community: LabelledGraph) -> dict[str, Factors]:
     """Each kind of content that some user has, with a row per user and then per label."""
     users, kinds = community.user_count, dict[str, Factors]()
     if community.text.words.indptr[users]:
@@ -32,7 +39,7 @@ def content(community: Community) -> dict[str, Factors]:
     return kinds
 
 
-def of_nodes(community: Community) -> Features:
+def of_nodes(community: LabelledGraph) -> Features:
     """The published model's X, in unit rows: the content of each user and of each label's name.
 
     Where most users have no content, their place in the graph is added, or X would be empty.
@@ -91,3 +98,38 @@ def gram_power(
     values, vectors = np.linalg.eigh(gram.astype(np.float64))
     floor = 1e-6 * values[-1] + 1e-20
     return ((vectors * (values.clip(0) + floor) ** power) @ vectors.T).astype(np.float32)
+
+
+class GraphOperators(NamedTuple):
+    """Every matrix here has a row per user."""
+
+    walk: csr_array
+    """D^-1/2 A D^-1/2"""
+    mean: csr_array
+    """The mean over a user's neighbours."""
+    circle: csr_array
+    """The mean over a user and their neighbours."""
+    contacts: csr_array
+    """Who those are, as unit rows in which a hub counts for less."""
+    content: dict[str, Factors]
+    features: list[Features]
+    """The GCN's X, side by side: the spectral embedding, then each kind of content."""
+
+    def inputs(self, users: slice | np.ndarray) -> Features:
+        return np.hstack([part[users] for part in self.features])
+
+
+def operators_of(community: LabelledGraph) -> GraphOperators:
+    users, links, keys = community.user_count, community.links, community.keys
+    by_user: dict[str, Factors] = {
+        kind: [by_node[:users], *rest] for kind, (by_node, *rest) in content(community).items()
+    }
+    dense = [structure(links, keys[:users])]
+    dense += [compact(factors, keys[:users]) for factors in by_user.values()]
+
+    looped = with_self_loops(links)
+    contacts = scaled(looped, np.ones(users), looped.sum(axis=1) ** -0.25)
+    contacts = scaled(contacts, contacts.power(2).sum(axis=1) ** -0.5)
+    return GraphOperators(
+        normalised(links), row_normalised(links), row_normalised(looped), contacts, by_user, dense
+    )

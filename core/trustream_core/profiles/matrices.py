@@ -1,4 +1,7 @@
-"""Scaling and multiplying matrices without copying more of them than is needed."""
+"""Scaling and multiplying matrices without copying more of them than is needed.
+
+Implicit label associations: how often two labels are found together.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,6 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 from jaxtyping import Float
+from scipy import sparse
 from scipy.sparse import csr_array
 
 TINY = 1e-12
@@ -86,3 +90,29 @@ def normalised(matrix: csr_array, slack: float = 0.0) -> csr_array:
     """D^-1/2 A D^-1/2, with `slack` added to every degree."""
     scale = np.maximum(matrix.sum(axis=1) + slack, TINY) ** -0.5
     return scaled(matrix, scale, scale)
+
+
+def with_self_loops(edges: csr_array) -> csr_array:
+    return edges + sparse.eye_array(edges.shape[0], dtype=np.float32, format="csr")
+
+
+def association_matrix(*label_sets: csr_array) -> csr_array:
+    """P_ij = (sets that hold both i and j) / (the sum of that over all ordered pairs i != j).
+
+    >>> association_matrix(csr_array([[1.0, 1, 0], [1, 1, 0], [0, 1, 1]])).toarray() * 6
+    array([[0., 2., 0.],
+           [2., 0., 1.],
+           [0., 1., 0.]])
+    """
+    sets = sparse.vstack(label_sets, format="csr")
+    together = sets.T @ sets
+    together = csr_array(together - sparse.diags_array(together.diagonal()))
+    return together / max(together.sum(), 1)
+
+
+def associates(*label_sets: csr_array) -> csr_array:
+    """P with rows that sum to 1: as published, it is too faint beside a label's other edges.
+
+    Each source of sets has an equal say, so a million users cannot drown the operator's few.
+    """
+    return row_normalised(sum(row_normalised(association_matrix(sets)) for sets in label_sets))

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, UInt32
 
-from trustream_core.signs import factors, head, history, threshold, voice
+from trustream_core.signs import factors, head, history, muting, threshold
 from trustream_core.signs.config import SignConfig
 from trustream_core.signs.history import History, Moment
 from trustream_core.signs.model import Decision, Ends, Link
@@ -32,12 +32,12 @@ GAIN = 1.5
 """Adaptive steps soon shrink, so they start this much above `config.rate`."""
 
 
-class Record(NamedTuple):
+class DefaultRecord(NamedTuple):
     row: Float[Array, " rank"]
     bias: Float[Array, ""]
     energy: Float[Array, ""]  # recent squared slopes
     history: History
-    streak: voice.Streak
+    streak: muting.Streak
     tag: UInt32[Array, ""]  # tells targets apart; too short to identify one who was forgotten
     seen: UInt32[Array, ""]
 
@@ -49,10 +49,12 @@ class Shared(NamedTuple):
     tracker: threshold.Tracker
 
 
-def new_record(config: SignConfig, seed: UInt32[Array, ""]) -> Record:
+def new_record(config: SignConfig, seed: UInt32[Array, ""]) -> DefaultRecord:
     row = factors.new_row(config.rank, config.radius, START_NORM, START_SPREAD, seed)
     zero, none = jnp.float32(0), jnp.uint32(0)
-    return Record(row, zero, zero, history.empty(), voice.Streak(none, none), seed & 0xFF, none)
+    return DefaultRecord(
+        row, zero, zero, history.empty(), muting.Streak(none, none), seed & 0xFF, none
+    )
 
 
 def new_shared(config: SignConfig) -> Shared:
@@ -65,7 +67,7 @@ def new_shared(config: SignConfig) -> Shared:
 
 
 def features(
-    ends: Ends[Record], score: Float[Array, ""], reverse: Float[Array, ""], now: Moment
+    ends: Ends[DefaultRecord], score: Float[Array, ""], reverse: Float[Array, ""], now: Moment
 ) -> dict[str, list[Array]]:
     """What the head sees, by group, scaled to about one."""
     both = ends.source.history, ends.target.history
@@ -87,8 +89,8 @@ def features(
 
 
 def step(
-    config: SignConfig, shared: Shared, ends: Ends[Record], link: Link
-) -> tuple[Shared, Record, Record, Decision]:
+    config: SignConfig, shared: Shared, ends: Ends[DefaultRecord], link: Link
+) -> tuple[Shared, DefaultRecord, DefaultRecord, Decision]:
     source, target = ends.source, ends.target
     # An event without a time, such as a look-up, takes place just after the last one.
     now = shared.now._replace(time=jnp.where(link.time > 0, link.time, shared.now.time))
@@ -98,14 +100,16 @@ def step(
     score = shared.bias + source.bias + target.bias + jnp.sum(u * v)
     x = _vector(features(ends, score, link.reverse, now))
     # The head never hears a lopsided source, so it has nothing to say about one.
-    is_usual = ~voice.is_lopsided(source.history.counts, shared.tracker.odds)
+    is_usual = ~muting.is_lopsided(source.history.counts, shared.tracker.odds)
     p_trust = jax.nn.sigmoid(score + is_usual * head.correction(shared.head.weights, x))
     decision = Decision(p_trust, shared.tracker.threshold)
 
     slope = factors.slope(score, link.sign)
     errors = -slope, (link.sign > 0) - p_trust
 
-    def learn(record: Record, peer: Record, peer_in_other_role: Record) -> Record:
+    def learn(
+        record: DefaultRecord, peer: DefaultRecord, peer_in_other_role: DefaultRecord
+    ) -> DefaultRecord:
         energy = ENERGY_KEPT * record.energy + slope * slope
         size = GAIN * config.rate * slope * lax.rsqrt(energy + ENERGY_FLOOR)
         activity = jnp.log(peer.history.counts[0] + peer.history.counts[1] + 1) / 3
@@ -117,10 +121,10 @@ def step(
             history=history.add(record.history, link.sign, errors, traits, now),
         )
 
-    streak = voice.extend(source.streak, target.tag)
-    is_counted = (link.sign != 0) & ~voice.is_insistent(streak)
+    streak = muting.extend(source.streak, target.tag)
+    is_counted = (link.sign != 0) & ~muting.is_insistent(streak)
     heard = is_counted & is_usual
-    weight = is_counted * voice.weight(source.history.counts, is_usual)
+    weight = is_counted * muting.weight(source.history.counts, is_usual)
     tracker = threshold.count(shared.tracker, link.sign > 0, weight, _links_heard(shared))
     new_source = learn(source, target, ends.target_as_source)._replace(streak=streak)
     new_target = _where(heard, learn(target, source, ends.source_as_target), target)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt32
 
-from trustream_core.compiled import scramble
+from trustream_core.runtime.loops import scramble
 
 Row = Float[Array, " rank"]
 

@@ -8,7 +8,7 @@ import optax
 from jax import lax
 from jaxtyping import Array, Bool, Float, UInt32
 
-from trustream_core.compiled import scramble, write
+from trustream_core.runtime.loops import scramble, write
 from trustream_core.signs.factors import noise, slope
 
 HIDDEN = 32

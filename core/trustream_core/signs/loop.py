@@ -1,20 +1,39 @@
-"""The one compiled loop that takes either sign model through events, one after another."""
+"""The one compiled loop that takes either sign model through events, one after another.
+
+A sheet of events through the sign model, in one call.
+"""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, UInt32
+from jaxtyping import Array, Bool, UInt32
 from numpy.typing import NDArray
 
-from trustream_core.allocation import on_cpu, table_of
-from trustream_core.blocks import BLOCK
-from trustream_core.compiled import after_touching, read, scramble, write
-from trustream_core.programs import Program
+from trustream_core.graph.kinds import EFFECTS
+from trustream_core.graph.links import SIGNS
+from trustream_core.graph.resolve import ResolvedEvent
+from trustream_core.runtime.allocation import on_cpu, table_of
+from trustream_core.runtime.loops import (
+    BLOCK,
+    MAX_BATCH,
+    Word,
+    after_touching,
+    aligned,
+    block_of,
+    each,
+    in_blocks,
+    kernel,
+    read,
+    scramble,
+    select,
+    write,
+)
+from trustream_core.runtime.programs import Program
 from trustream_core.signs import packing
 from trustream_core.signs.config import SignConfig
 from trustream_core.signs.model import Ends, Link, SignModel
@@ -25,23 +44,23 @@ AHEAD = 64
 """Events whose records are fetched together. Those of a whole block would not fit the cache."""
 
 
-class Learner(NamedTuple):
+class SignSpec(NamedTuple):
     model: SignModel
     config: SignConfig
 
 
-class Signs(NamedTuple):
+class SignState(NamedTuple):
     records: UInt32[Array, "roles words"]  # user i as a source is 2i, and as a target 2i + 1
     shared: packing.Bundle
 
 
-def build(records: NDArray[np.uint32], shared: packing.Bundle, room: int = 0) -> Signs:
+def build(records: NDArray[np.uint32], shared: packing.Bundle, room: int = 0) -> SignState:
     """The state that holds a copy of these, and has `room` for more records."""
-    return Signs(table_of(records, room), on_cpu(shared))
+    return SignState(table_of(records, room), on_cpu(shared))
 
 
 @partial(Program, static=1)
-def prior(learner: Learner) -> tuple[UInt32[Array, "2 words"], Any]:
+def prior(learner: SignSpec) -> tuple[UInt32[Array, "2 words"], Any]:
     """A new model: the records of row 0 alone, and the shared state."""
     model, config = learner
     nobody = packing.pack(model.new_record(config, jnp.uint32(0)))
@@ -49,7 +68,7 @@ def prior(learner: Learner) -> tuple[UInt32[Array, "2 words"], Any]:
 
 
 def add_user(
-    learner: Learner,
+    learner: SignSpec,
     records: UInt32[Array, "roles words"],
     row: UInt32[Array, ""],
     seed: UInt32[Array, ""],
@@ -72,8 +91,11 @@ class _Carry(NamedTuple):
 
 
 def run(
-    learner: Learner, signs: Signs, events: UInt32[Array, "block event"], count: UInt32[Array, ""]
-) -> tuple[Signs, UInt32[Array, "block answer"]]:
+    learner: SignSpec,
+    signs: SignState,
+    events: UInt32[Array, "block event"],
+    count: UInt32[Array, ""],
+) -> tuple[SignState, UInt32[Array, "block answer"]]:
     """Answer each event with all earlier ones learned.
 
     An event is the rows of its source and its target, and then a `Link` in whole numbers. An
@@ -131,7 +153,7 @@ def run(
         jnp.zeros((BLOCK, ANSWER_WORDS), jnp.uint32),
     )
     last = lax.while_loop(lambda c: c.i < count, period, first)
-    return Signs(last.records, packing.bundle(last.shared)), last.output
+    return SignState(last.records, packing.bundle(last.shared)), last.output
 
 
 def _traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -141,3 +163,84 @@ def _traced_once(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _as_float(sign: UInt32[Array, ""]) -> Array:
     return sign.astype(jnp.int32).astype(jnp.float32)
+
+
+TAUGHT = np.array([effect.sign for effect in EFFECTS], np.int8)
+"""The sign that each kind of event teaches."""
+
+ANSWER = np.dtype(
+    [
+        ("standing", np.int32),
+        ("predicted", np.int32),  # 0 where the event gets no answer
+        ("p_trust", np.float32),
+        ("threshold", np.float32),
+        ("src_seen", np.uint32),
+        ("dst_seen", np.uint32),
+    ]
+)
+Answers = UInt32[Array, "tray answer"]
+
+
+class ResolvedBuffer(NamedTuple):
+    lines: UInt32[Any, "events line"]
+    size: UInt32[Any, ""]
+
+    @classmethod
+    def blank(cls) -> Self:
+        return cls(aligned(MAX_BATCH, len(ResolvedEvent._fields)), aligned())
+
+    def line(self, i: Word) -> ResolvedEvent:
+        return ResolvedEvent(*read(self.lines, i))
+
+
+@kernel(static=1)
+def predict_and_update(
+    learner: SignSpec, state: tuple[SignState, Answers], sheet: ResolvedBuffer
+) -> tuple[SignState, Answers]:
+    """There must be room for the records of the sheet's new users."""
+    return in_blocks(partial(_learn_block, learner, sheet.lines), *state, sheet.size)
+
+
+def _learn_block(
+    learner: SignSpec, lines: Array, signs: SignState, start: Word, count: Word
+) -> tuple[SignState, UInt32[Array, "block answer"]]:
+    sheet = ResolvedBuffer(block_of(lines, start), count)
+
+    def is_answered(i: Word) -> Bool[Array, ""]:
+        return sheet.line(i).is_answered != 0
+
+    def lesson(i: Word) -> Array:
+        line = sheet.line(i)
+        sign = read(jnp.asarray(TAUGHT), line.kind)
+        if not learner.model.LEARNS_REPEATS:
+            sign = jnp.where(sign == _sign(line.forward), 0, sign)
+        link = sign, _sign(line.backward), line.time
+        return jnp.stack([line.src, line.dst, *link], dtype=jnp.uint32)
+
+    def answer(answered: Word, i: Word) -> tuple[Word, Array]:
+        standing = _sign(sheet.line(i).forward).astype(jnp.uint32)
+        words = jnp.append(standing, read(answers, answered))
+        return answered + is_answered(i), jnp.where(is_answered(i), words, 0)
+
+    signs = signs._replace(records=_welcome(learner, signs.records, sheet))
+    signs, answers = run(learner, signs, *select(lesson, is_answered, sheet.size, BLOCK))
+    return signs, each(answer, jnp.uint32(0), sheet.size, BLOCK)[1]
+
+
+def _welcome(learner: SignSpec, records: Array, sheet: ResolvedBuffer) -> Array:
+    """Give the new users their starting records."""
+
+    def user(end: Word) -> Array:
+        line = sheet.line(end // 2)
+        src, dst = (line.src, line.src_seed, line.new_src), (line.dst, line.dst_seed, line.new_dst)
+        return jnp.where(end % 2, jnp.stack(dst), jnp.stack(src))
+
+    def add(i: Word, records: Array) -> Array:
+        return add_user(learner, records, *read(new, i))
+
+    new, count = select(lambda i: user(i)[:2], lambda i: user(i)[2] != 0, 2 * sheet.size, 2 * BLOCK)
+    return lax.fori_loop(jnp.uint32(0), count, add, records)
+
+
+def _sign(relations: Word) -> Array:
+    return read(jnp.asarray(SIGNS), relations)

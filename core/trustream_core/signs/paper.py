@@ -22,7 +22,7 @@ READS_BOTH_ROLES = False
 START_NORM, START_SPREAD = 1.5, 0.1
 
 
-class Record(NamedTuple):
+class PaperRecord(NamedTuple):
     row: Float[Array, " rank"]
     seen: UInt32[Array, ""]
 
@@ -32,9 +32,9 @@ class Tally(NamedTuple):
     claims: UInt32[Array, ""]  # links predicted trust, plus links found to be trust
 
 
-def new_record(config: SignConfig, seed: UInt32[Array, ""]) -> Record:
+def new_record(config: SignConfig, seed: UInt32[Array, ""]) -> PaperRecord:
     row = factors.new_row(config.rank, config.radius, START_NORM, START_SPREAD, seed)
-    return Record(row, jnp.uint32(0))
+    return PaperRecord(row, jnp.uint32(0))
 
 
 def new_shared(config: SignConfig) -> Tally:
@@ -42,16 +42,16 @@ def new_shared(config: SignConfig) -> Tally:
 
 
 def step(
-    config: SignConfig, tally: Tally, ends: Ends[Record], link: Link
-) -> tuple[Tally, Record, Record, Decision]:
+    config: SignConfig, tally: Tally, ends: Ends[PaperRecord], link: Link
+) -> tuple[Tally, PaperRecord, PaperRecord, Decision]:
     u, v = ends.source.row, ends.target.row
     score = jnp.sum(u * v)
     threshold = tally.hits.astype(jnp.float32) / jnp.maximum(tally.claims, 1).astype(jnp.float32)
     decision = Decision(jax.nn.sigmoid(score), threshold)
 
     size = config.rate * factors.slope(score, link.sign)
-    source = Record(factors.descend(u, v, size, config.radius), ends.source.seen + 1)
-    target = Record(factors.descend(v, u, size, config.radius), ends.target.seen + 1)
+    source = PaperRecord(factors.descend(u, v, size, config.radius), ends.source.seen + 1)
+    target = PaperRecord(factors.descend(v, u, size, config.radius), ends.target.seen + 1)
 
     predicted, trusted = (decision.p_trust > decision.threshold) & (link.sign != 0), link.sign > 0
     tally = Tally(tally.hits + (predicted & trusted), tally.claims + predicted + trusted)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from trustream_core.compiled import read, write
 from trustream_core.fscore import Objective, best_cut
+from trustream_core.runtime.loops import read, write
 from trustream_core.signs.config import SignConfig
 
 BINS = 256

@@ -9,24 +9,14 @@ from typing import Annotated
 
 import typer
 
-from trustream.cli import (
-    config,
-    evaluate,
-    lookups,
-    preview,
-    replay,
-    schema,
-    service,
-    topics,
-    transfer,
-)
+from trustream.cli import evaluate, kafka, lookups, preview, replay
 from trustream.cli.options import with_groups
 from trustream.errors import TrustreamError
 
 PANELS = {
     "Recorded logs": (replay, evaluate, preview),
-    "Look-ups and settings": (lookups, config),
-    "Kafka": (service, topics, schema, transfer),
+    "Look-ups and settings": (lookups,),
+    "Kafka": (kafka,),
 }
 
 app = typer.Typer(

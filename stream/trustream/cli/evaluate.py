@@ -37,15 +37,14 @@ def evaluate(
     """
     from trustream.cli.display import print_json, progress_bar, warn
     from trustream.compilation import use_cache
-    from trustream.evaluate import report
-    from trustream.storage import logs as files
-    from trustream.storage.associations import read_associations
-    from trustream.storage.truth import read_truth
+    from trustream.evaluate import run
+    from trustream.ingest.files import logs as files
+    from trustream.ingest.files.labels import read_associations, read_truth
 
     chosen = settings.load()
     with progress_bar() as progress:
         use_cache()
-        found = report.evaluate(
+        found = run.evaluate(
             files.Logs(logs, reading.reading(), chosen.sources),
             chosen,
             models=models.replace(",", " ").split(),
@@ -66,7 +65,7 @@ def evaluate(
         _print_profiles(found.profiles)
 
 
-def _print_links(title: str, comparison: "links.Comparison") -> None:
+def _print_links(title: str, comparison: "links.SignComparison") -> None:
     from trustream.cli.display import print_table
 
     print(f"{title}: {comparison.links:,} links")
@@ -78,13 +77,13 @@ def _print_links(title: str, comparison: "links.Comparison") -> None:
     print()
 
 
-def _print_profiles(comparison: "profiles.Comparison") -> None:
+def _print_profiles(comparison: "profiles.ProfileComparison") -> None:
     from msgspec.structs import astuple
 
     from trustream.cli.display import print_table
 
     def row(
-        model: str, over: str, quality: "profiles.Quality", top_k: "profiles.Quality"
+        model: str, over: str, quality: "profiles.ProfileQuality", top_k: "profiles.ProfileQuality"
     ) -> list[str]:
         figures = [*astuple(quality), top_k.f1]
         return [over, model, *(_text(figure, comparison.splits) for figure in figures)]

@@ -1,10 +1,10 @@
-"""`predict`, `suggest` and `profile`."""
+"""The commands that look something up in a state or in the settings."""
 
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trustream.cli.options import AsJson
+from trustream.cli.options import AsJson, SettingsOptions
 from trustream.errors import TrustreamError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def predict(src: str, dst: str, state: State, as_json: AsJson = False) -> None:
     from msgspec.structs import asdict
 
     from trustream.cli.display import print_json, print_table
-    from trustream.codec.pairs import pair_ids
+    from trustream.ingest.checks import pair_ids
 
     answer = _signs(state, only=[*pair_ids(src, dst)]).predict(src, dst)
     if as_json:
@@ -45,7 +45,7 @@ def suggest(
     from msgspec.structs import astuple
 
     from trustream.cli.display import print_json, print_table
-    from trustream.suggest import Suggestion
+    from trustream.lookups.suggestions import Suggestion
 
     found = _signs(state).suggest(src, limit)
     if as_json:
@@ -60,7 +60,7 @@ def profile(user: str, state: State, as_json: AsJson = False) -> None:
     Example: trustream profile bob --state out/state
     """
     from trustream.cli.display import print_json, print_profile
-    from trustream.codec.pairs import user_id
+    from trustream.ingest.checks import user_id
     from trustream.model import load_profiles
 
     refresh = load_profiles(state)
@@ -89,4 +89,20 @@ def _signs(state: str, only: list[str] | None = None) -> "Model":
     return signs_of(snapshot.result(), only)
 
 
-COMMANDS = [predict, suggest, profile]
+def config(settings: SettingsOptions, as_json: AsJson = False) -> None:
+    """Print the settings in force, as TOML that --config reads.
+
+    Example: trustream config --set signs.rank=16 > trustream.toml
+    """
+    import msgspec
+
+    from trustream.cli.display import print_json
+
+    if as_json:
+        print_json(settings.load().model_dump(mode="json"))
+    else:
+        tree = settings.load().model_dump(mode="json", exclude_none=True)
+        print(msgspec.toml.encode(tree).decode(), end="")
+
+
+COMMANDS = [predict, suggest, profile, config]

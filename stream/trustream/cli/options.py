@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from trustream.errors import UsageError
-from trustream.reading import EdgeType, Order, Reading
+from trustream.ingest.reading import EdgeType, Order, Reading
 
 if TYPE_CHECKING:
     from trustream.settings import Settings

@@ -10,7 +10,7 @@ from trustream.cli.options import AsJson, KafkaOptions, ReadingOptions, Settings
 from trustream.errors import UsageError
 
 if TYPE_CHECKING:
-    from trustream.codec.preview import Outcome
+    from trustream.ingest.preview import PreviewedRecord
 
 
 def preview(
@@ -35,14 +35,14 @@ def preview(
 
     chosen, how = kafka.load(settings), reading.reading()
     if logs or how.users:
-        from trustream.storage.logs import Logs
+        from trustream.ingest.files.logs import Logs
 
         files = Logs(logs or [], how, chosen.sources)
         found, doubts = files.preview(limit), files.doubts
     else:
-        from trustream.service import preview
+        from trustream.service import commands
 
-        found, doubts = preview.of_topics(chosen, how.source, limit, oldest=oldest)
+        found, doubts = commands.of_topics(chosen, how.source, limit, oldest=oldest)
     for outcome in found:
         (print_json if as_json else _show)(outcome)
     counts = Counter(outcome.outcome for outcome in found)
@@ -55,7 +55,7 @@ def preview(
         print(tally)
 
 
-def _show(outcome: "Outcome") -> None:
+def _show(outcome: "PreviewedRecord") -> None:
     from trustream.cli.display import printable
 
     result = {

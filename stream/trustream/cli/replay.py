@@ -74,8 +74,8 @@ def demo(
     """
     from trustream.cli.display import print_profile, print_table
     from trustream.demo import write_log
+    from trustream.outputs import STATE
     from trustream.refresh import profile_records
-    from trustream.storage.outputs import STATE
 
     log = write_log(out / "demo-community.jsonl", seed)
     result = _replay([log], out, settings)
@@ -117,7 +117,7 @@ def _replay(logs: list[Path], out: Path, settings: SettingsOptions, **options: A
 
 def _conclude(result: "Result", out: Path) -> None:
     from trustream.cli.display import warn
-    from trustream.storage.outputs import REPORT
+    from trustream.outputs import REPORT
 
     print(f"\nResults are in {out}. Open the report: {out / REPORT}")
     for warning in result.warnings:

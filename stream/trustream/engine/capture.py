@@ -6,15 +6,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from trustream.engine.attributes import Attributes
 from trustream.engine.erasures import Erasures
-from trustream.engine.names import Names
-from trustream.engine.state import State
-from trustream.engine.view import GraphView
-from trustream_core import links
+from trustream.engine.state import GraphView, State
+from trustream.engine.users import Attributes, Names
+from trustream_core.graph import links
 
 
-class Room:
+class ReservedBuffer:
     """Memory that has been written to. The first write to a page takes longer than a copy."""
 
     def __init__(self, words: int = 0) -> None:
@@ -44,9 +42,9 @@ class Capture:
         """The room that it takes."""
         return self.link_slots.size + sum(array.size for array in self.signs.values())
 
-    def detached(self, room: Room | None = None) -> Self:
+    def detached(self, room: ReservedBuffer | None = None) -> Self:
         """A copy that any thread may read while the engine goes on."""
-        copy = (room or Room()).copy
+        copy = (room or ReservedBuffer()).copy
         signs = self.signs and self.signs | {"records": copy(self.signs["records"])}
         return replace(self, link_slots=copy(self.link_slots), signs=signs)
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from trustream.codec.times import DAY, HORIZON, last_credible_date
 from trustream.engine.events import FORGET, QUERY, Events
+from trustream.ingest.times import DAY, HORIZON, last_credible_date
 
 WINDOW, QUORUM = 32, 8
 """A date is confirmed once `QUORUM` of the last `WINDOW` dates have reached it."""

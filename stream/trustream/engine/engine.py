@@ -8,31 +8,29 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from trustream.codec.batch import ATTRIBUTES, Fault
 from trustream.engine import migrations
-from trustream.engine.attributes import Attributes
 from trustream.engine.capture import Capture
 from trustream.engine.clock import Clock
 from trustream.engine.erasures import Erasures
-from trustream.engine.events import FORGET, QUERY, Events, Link
+from trustream.engine.events import FORGET, IS_ANSWERED, QUERY, Events, Link
+from trustream.engine.graph import Relations
 from trustream.engine.guard import Guard
-from trustream.engine.names import Names
-from trustream.engine.outcome import Answers, Outcome, predictions, trusts
-from trustream.engine.relations import Relations
-from trustream.engine.signs import Signs
-from trustream.engine.state import State
-from trustream.engine.view import GraphView
+from trustream.engine.results import Answers, StepResult, predictions, trusts
+from trustream.engine.signs import SignPredictor
+from trustream.engine.state import GraphView, State
+from trustream.engine.users import Attributes, Names
 from trustream.errors import UsageError
+from trustream.ingest.batch import ATTRIBUTES, Fault
 from trustream.records import Trust
 from trustream.settings import Settings
-from trustream_core.blocks import TRAY
-from trustream_core.directory import NOBODY
-from trustream_core.kinds import Kind
+from trustream_core.graph.directory import NOBODY
+from trustream_core.graph.kinds import Kind
+from trustream_core.runtime.loops import MAX_BATCH
 
 SEMANTICS = 2
 """Raise this when the same state and events would give other results."""
 
-ROUND = TRAY
+ROUND = MAX_BATCH
 """Forgotten users are swept only at multiples of this many events, however batches are cut."""
 
 
@@ -43,7 +41,7 @@ class Applied(NamedTuple):
 
 
 @dataclass
-class Counts:
+class Counters:
     events: int = 0
     predictions: int = 0
     unswept_users: int = 0
@@ -52,7 +50,7 @@ class Counts:
 class Engine:
     """Any way of cutting a stream into batches gives the same answers. For one thread at a time.
 
-    >>> from trustream.codec.json_events import decode_events
+    >>> from trustream.ingest.json_events import decode_events
     >>> engine = Engine(Settings())
     >>> events = [b'{"type":"distrust","src":"ann","dst":"bob"}']
     >>> first = engine.apply(decode_events(events, [0]).batch).predictions
@@ -115,7 +113,7 @@ class Engine:
         pairs = pl.DataFrame({"src": src, "dst": dst, "ts": ts, "id": None}, schema)
         queries = pairs.with_columns(kind=pl.lit(Kind.QUERY, pl.UInt8), effective_ts=None)
         parts = []
-        for part in queries.iter_slices(TRAY):
+        for part in queries.iter_slices(MAX_BATCH):
             _, times = self._clock.after(events := Events.of(part))
             parts.append((self._query(events._replace(times=times.effective)), part, 0))
         return predictions(parts).drop("seq")
@@ -186,8 +184,8 @@ class Engine:
     def __reduce__(self) -> tuple[type[Self], tuple[Settings, State]]:
         return type(self), (self.settings, self.export())
 
-    def _step(self, events: Events) -> Outcome:
-        asked, before = events.kinds <= QUERY, self._relations.users
+    def _step(self, events: Events) -> StepResult:
+        asked, before = IS_ANSWERED.take(events.kinds), self._relations.users
         self._clock, times = self._clock.after(events)
         events = Events(events.kinds, events.ids, times.effective)
         if barred := self._erasures.bar(events, times.against_forgets):
@@ -205,9 +203,9 @@ class Engine:
             self.counts.unswept_users += forgotten
         return outcome
 
-    def _answer(self, events: Events, asked: NDArray[np.bool_] | bool) -> Outcome:
-        lines = self._relations.take(events, asked)
-        return Outcome(lines, self._signs.answer(lines, self._relations.users.used))
+    def _answer(self, events: Events, asked: NDArray[np.bool_] | bool) -> StepResult:
+        lines = self._relations.resolve_events(events, asked)
+        return StepResult(lines, self._signs.answer(lines, self._relations.users.used))
 
     def _query(self, queries: Events) -> Answers:
         with self._guard:
@@ -217,7 +215,7 @@ class Engine:
         found = [np.zeros(0, np.uint32)]
         for queries in map(Events.of_links, _queries(src, dst)):
             with self._guard:
-                found.append(self._relations.take(queries, False)[field])
+                found.append(self._relations.resolve_events(queries, False)[field])
         return np.concatenate(found)
 
     def _needs_sweep(self) -> bool:
@@ -232,20 +230,20 @@ class Engine:
 
     def _load(self, state: State) -> None:
         facts, users = state.facts, state.frames["users"]
-        self.counts = Counts(**facts["counts"])
+        self.counts = Counters(**facts["counts"])
         self._names = Names(users["user"])
         described = pl.any_horizontal(pl.col(*ATTRIBUTES).is_not_null())
         self._attributes = Attributes(users.drop("user").with_row_index("row", 1).filter(described))
         self._clock = migrations.clock_of(facts["clock"])
         self._erasures = Erasures(facts["erasures"], state.frames["erasures"])
         self._relations = Relations.of(state, self.keeps_links, self.settings.caps)
-        self._signs = Signs.of(self.settings, state.arrays)
+        self._signs = SignPredictor.of(self.settings, state.arrays)
 
 
 def _queries(src: Sequence[str], dst: Sequence[str], time: float | None = None) -> list[list[Link]]:
     """A trayful at a time."""
     links: list[Link] = [(Kind.QUERY, *pair, time) for pair in zip(src, dst, strict=True)]
-    return [links[start : start + TRAY] for start in range(0, len(links), TRAY)]
+    return [links[start : start + MAX_BATCH] for start in range(0, len(links), MAX_BATCH)]
 
 
 def _empty() -> State:

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from trustream.engine.events import FORGET, Events
-from trustream_core.ids import Ids
+from trustream_core.graph.ids import Ids
 
 SCHEMA = pl.Schema(
     {"digest": pl.Binary(), "ts": pl.Float64(), "forgets": pl.Int64(), "tag": pl.UInt32()}

@@ -6,12 +6,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from trustream.codec.batch import dates_of
-from trustream_core.ids import Ids
-from trustream_core.kinds import Kind
+from trustream.ingest.batch import dates_of
+from trustream_core.graph.ids import Ids
+from trustream_core.graph.kinds import EFFECTS, Kind
 
 # NumPy compares a column with one of its own numbers much sooner than with a member of an enum.
-QUERY, USER, FORGET = (np.uint8(kind) for kind in (Kind.QUERY, Kind.USER, Kind.FORGET))
+QUERY, FORGET = np.uint8(Kind.QUERY), np.uint8(Kind.FORGET)
+IS_ANSWERED = np.array([effect.is_answered for effect in EFFECTS])
+IS_ABOUT_A_USER = np.array([not effect.is_link for effect in EFFECTS])
+"""Both by the number of a kind."""
 
 ENCODING = (
     pl.first().str.join("").cast(pl.Binary).alias("text"),

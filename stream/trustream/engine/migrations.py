@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from trustream.codec.times import last_credible_date
 from trustream.engine.clock import BEFORE_ANY_FORGET, WINDOW, Clock, Times
 from trustream.engine.events import FORGET, QUERY, Events
 from trustream.engine.state import State
+from trustream.ingest.times import last_credible_date
 
 OLD_FORMATS = (1,)
 """Of the states that can be read."""

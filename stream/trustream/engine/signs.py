@@ -9,12 +9,12 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from trustream.pipeline import DEPTH, beside
 from trustream.settings import Settings
-from trustream_core.allocation import on_cpu
-from trustream_core.blocks import TRAY, aligned, copied
-from trustream_core.lessons import ANSWER, Sheet, learn
+from trustream.threads import DEPTH, beside
+from trustream_core.runtime.allocation import on_cpu
+from trustream_core.runtime.loops import MAX_BATCH, aligned, copied
 from trustream_core.signs import default, loop, packing, paper
+from trustream_core.signs.loop import ANSWER, ResolvedBuffer, predict_and_update
 from trustream_core.signs.model import SignModel
 
 MODELS: dict[str, SignModel] = {"default": default, "paper": paper}
@@ -22,22 +22,25 @@ FEW = 2048
 """Events that are not worth a thread of their own."""
 
 
-class Signs:
-    _state: loop.Signs
+class SignPredictor:
+    _state: loop.SignState
     _learn: jax.stages.Compiled
 
     def __init__(
-        self, learner: loop.Learner, records: NDArray[np.uint32], shared: packing.Bundle
+        self, learner: loop.SignSpec, records: NDArray[np.uint32], shared: packing.Bundle
     ) -> None:
         self._learner, self._rows = learner, len(records) // 2
         self._queued: deque[Future[NDArray[np.void]]] = deque()
-        self._sheet, self._answers = Sheet.blank(), on_cpu(aligned(TRAY, ANSWER.itemsize // 4))
+        self._sheet, self._answers = (
+            ResolvedBuffer.blank(),
+            on_cpu(aligned(MAX_BATCH, ANSWER.itemsize // 4)),
+        )
         self._adopt(loop.build(records, shared))
 
     @classmethod
     def of(cls, settings: Settings, stored: Mapping[str, NDArray[Any]]) -> Self:
         """`stored` is what `export` gave. Without records in it, the model is new."""
-        learner = loop.Learner(MODELS[settings.preset], settings.signs)
+        learner = loop.SignSpec(MODELS[settings.preset], settings.signs)
         records, shared = jax.tree.map(np.asarray, loop.prior(learner))
         if "records" in stored:
             records, leaves = stored["records"], [stored[name] for name in _by_name(shared)]
@@ -93,9 +96,11 @@ class Signs:
     def _records(self) -> NDArray[np.uint32]:
         return np.asarray(self._state.records)[: 2 * self._rows]
 
-    def _adopt(self, state: loop.Signs) -> None:
+    def _adopt(self, state: loop.SignState) -> None:
         self._state, self._capacity = state, len(state.records)
-        self._learn = learn.compiled(self._learner, (state, self._answers), self._sheet)
+        self._learn = predict_and_update.compiled(
+            self._learner, (state, self._answers), self._sheet
+        )
 
 
 def _by_name(shared: Any) -> dict[str, Any]:

@@ -1,8 +1,14 @@
-"""The form in which state leaves a component and comes back."""
+"""The form in which state leaves a component and comes back.
 
-from dataclasses import dataclass
-from typing import Any
+The engine's users and links, as a refresh sees them.
 
+The part of a state that concerns a few users.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
@@ -15,3 +21,35 @@ class State:
     """Small values that JSON can hold."""
     arrays: dict[str, NDArray[Any]]
     frames: dict[str, pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class GraphView:
+    """A copy that later events do not touch. Forgotten users and their links are not in it."""
+
+    users: pl.DataFrame
+    """A row per user, oldest first: `user`, and `name`, `labels`, `text`, `vector` or null."""
+    pairs: NDArray[np.uint32]
+    """[links, 2]: positions in `users`, the lower one first. Sorted, with each pair once."""
+    relations: NDArray[np.uint8]
+    """[links, 2]: the `Relation` bits from the first user to the second, and back."""
+
+    @classmethod
+    def of(cls, state: State) -> Self:
+        """The graph in an engine's exported state."""
+        return cls(state.frames["users"], state.arrays["pairs"], state.arrays["relations"])
+
+
+def excerpt(state: State, users: list[str]) -> State:
+    """It answers for these users as the whole does, and an engine loads it in no time."""
+    everyone, arrays = state.frames["users"], state.arrays
+    kept = everyone["user"].is_in(users).to_numpy()
+    among = kept[arrays["pairs"][:, 0]] & kept[arrays["pairs"][:, 1]]
+    parts = {
+        "pairs": np.flatnonzero(kept).searchsorted(arrays["pairs"][among]).astype(np.uint32),
+        "relations": arrays["relations"][among],
+        # Two for each user, after the two of the prior.
+        "records": arrays["records"][np.append(True, kept).repeat(2)],
+    }
+    frames = state.frames | {"users": everyone.filter(kept)}
+    return replace(state, arrays=arrays | parts, frames=frames)

@@ -8,21 +8,20 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.svm import LinearSVC
 
-from trustream_core.profiles import decide, default, panel, published
-from trustream_core.profiles.associations import associates
-from trustream_core.profiles.community import Community, Ranking
+from trustream_core.profiles import decide, default, gcn_ia
 from trustream_core.profiles.config import ProfileConfig
+from trustream_core.profiles.data import LabelledGraph, Ranking
 from trustream_core.profiles.features import content
-from trustream_core.profiles.matrices import TINY, normalised, times
+from trustream_core.profiles.matrices import TINY, associates, normalised, times
 
-Model = Callable[[Community, ProfileConfig], Ranking]
+Model = Callable[[LabelledGraph, ProfileConfig], Ranking]
 
 
 class NotApplicableError(Exception):
     """The model needs something that this log does not have."""
 
 
-def svm(community: Community, config: ProfileConfig, cost: float) -> Ranking:
+def svm(community: LabelledGraph, config: ProfileConfig, cost: float) -> Ranking:
     """A linear SVM for each label, on the user's own content."""
     kinds = content(community).values()
     if not kinds:
@@ -43,7 +42,7 @@ def svm(community: Community, config: ProfileConfig, cost: float) -> Ranking:
 
 
 def propagation(
-    community: Community, config: ProfileConfig, damping: float, association: float = 0.0
+    community: LabelledGraph, config: ProfileConfig, damping: float, association: float = 0.0
 ) -> Ranking:
     """F <- damping Â F ((1 - association) I + association P) + Y, which is MLP-IA.
 
@@ -62,7 +61,7 @@ def propagation(
 def tuned(*candidates: Model) -> Model:
     """The candidate and threshold that do best on a fold of the labelled users, refitted on all."""
 
-    def model(community: Community, config: ProfileConfig) -> Ranking:
+    def model(community: LabelledGraph, config: ProfileConfig) -> Ranking:
         held = community.fold(0)
         if not len(held) or (community.exclusive and len(candidates) == 1):
             return candidates[0](community, config)
@@ -79,13 +78,13 @@ def tuned(*candidates: Model) -> Model:
     return model
 
 
-def gcn_ia(**parts: bool) -> Model:
-    kept = published.Parts(**parts)
-    return tuned(lambda shown, config: published.fit(shown, config, {}, kept).ranking)
+def paper_model(**parts: bool) -> Model:
+    kept = gcn_ia.Parts(**parts)
+    return tuned(lambda shown, config: gcn_ia.fit(shown, config, {}, kept).ranking)
 
 
 def blended(**parts: bool) -> Model:
-    return lambda shown, config: default.fit(shown, config, {}, panel.Parts(**parts)).ranking
+    return lambda shown, config: default.fit(shown, config, {}, default.Parts(**parts)).ranking
 
 
 DAMPINGS = (0.9, 0.7, 0.3)
@@ -99,13 +98,13 @@ MODELS: dict[str, Model] = {
             for association in (0.02, 0.2)
         )
     ),
-    "gcn": gcn_ia(label_edges=False, associations=False, similarity=False),
-    "gcn-ia": gcn_ia(),
+    "gcn": paper_model(label_edges=False, associations=False, similarity=False),
+    "gcn-ia": paper_model(),
     "default": blended(),
 }
 ABLATIONS: dict[str, Model] = {
-    "gcn-ia-no-associations": gcn_ia(associations=False),
-    "gcn-ia-constant-sim": gcn_ia(similarity=False),
+    "gcn-ia-no-associations": paper_model(associations=False),
+    "gcn-ia-constant-sim": paper_model(similarity=False),
     "default-no-associations": blended(associations=False),
     "default-no-gcn": blended(gcn=False),
     "default-gcn-only": blended(evidence=False),

@@ -7,22 +7,22 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from trustream.codec.batch import Fault, as_batch
 from trustream.engine.engine import Engine
 from trustream.engine.signs import MODELS
-from trustream.engine.view import GraphView
+from trustream.engine.state import GraphView
 from trustream.evaluate.figures import HELD_OUT, Figure, figure
-from trustream.observe.scores import Counts, Scores, counted
+from trustream.ingest.batch import Fault, as_batch
+from trustream.observe.scores import ScoreCounts, SignScores, counted
 from trustream.settings import Settings
-from trustream_core.kinds import Kind
-from trustream_core.links import SIGNS
+from trustream_core.graph.kinds import Kind
+from trustream_core.graph.links import SIGNS
 
-__all__ = ["MODELS", "Comparison", "Stream", "held_out"]
+__all__ = ["MODELS", "SignComparison", "Stream", "held_out"]
 
 FIGURES = ("auc", "macro_f1", "log_loss", "calibration_error")
 
 
-class Comparison(msgspec.Struct, frozen=True):
+class SignComparison(msgspec.Struct, frozen=True):
     links: int
     """How many links were scored in each split."""
     splits: int
@@ -34,26 +34,28 @@ class Stream:
 
     def __init__(self, settings: Settings, models: Sequence[str]) -> None:
         self._engines = {name: _engine(settings, name) for name in models}
-        self._counts = dict.fromkeys(models, Counts.none())
+        self._counts = dict.fromkeys(models, ScoreCounts.none())
 
     def apply(self, batch: pl.DataFrame) -> list[Fault]:
         """Returns the events that were refused, which are the same for every model."""
         for name, engine in self._engines.items():
             predictions, refused = engine.apply(batch)
-            self._counts[name] = self._counts[name].plus(Counts.of(counted(predictions)))
+            self._counts[name] = self._counts[name].plus(ScoreCounts.of(counted(predictions)))
         return refused
 
     def view(self) -> GraphView:
         return next(iter(self._engines.values())).view()
 
-    def comparison(self) -> Comparison:
+    def comparison(self) -> SignComparison:
         return _comparison({name: [counts.scores()] for name, counts in self._counts.items()})
 
 
-def held_out(view: GraphView, settings: Settings, models: Sequence[str], splits: int) -> Comparison:
+def held_out(
+    view: GraphView, settings: Settings, models: Sequence[str], splits: int
+) -> SignComparison:
     """One pass over a random 80% of the standing signs, without times, then the rest as queries."""
     links = standing_signs(view)
-    runs: dict[str, list[Scores]] = {name: [] for name in models}
+    runs: dict[str, list[SignScores]] = {name: [] for name in models}
     for seed in range(splits):
         shuffled = links[np.random.default_rng(seed).permutation(len(links))]
         cut = int((1 - HELD_OUT) * len(links))
@@ -63,7 +65,7 @@ def held_out(view: GraphView, settings: Settings, models: Sequence[str], splits:
             engine = _engine(settings, name)
             engine.apply(learned)
             answers = engine.score(asked["src"], asked["dst"]).with_columns(actual=actual)
-            scores.append(Counts.of(answers).scores())
+            scores.append(ScoreCounts.of(answers).scores())
     return _comparison(runs)
 
 
@@ -87,13 +89,13 @@ def _engine(settings: Settings, preset: str) -> Engine:
     return Engine(settings.model_copy(update={"preset": preset, "profiles": profiles}))
 
 
-def _comparison(runs: dict[str, list[Scores]]) -> Comparison:
+def _comparison(runs: dict[str, list[SignScores]]) -> SignComparison:
     models = {
         name: {key: _figure(getattr(split, key) for split in splits) for key in FIGURES}
         for name, splits in runs.items()
     }
     first = next(iter(runs.values()))
-    return Comparison(first[0].scored, len(first), models)
+    return SignComparison(first[0].scored, len(first), models)
 
 
 def _figure(values: Iterable[float | None]) -> Figure | None:

@@ -7,41 +7,41 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from trustream.engine.view import GraphView
+from trustream.engine.state import GraphView
 from trustream.errors import UsageError
 from trustream.evaluate.baselines import ABLATIONS, MODELS, NotApplicableError
 from trustream.evaluate.figures import HELD_OUT, Figure, figure
 from trustream.refresh.digests import Associations
 from trustream.refresh.inputs import community_of
-from trustream.refresh.vocabulary import incidence, vocabulary_of
+from trustream.refresh.text import incidence, vocabulary_of
 from trustream.settings import Settings
-from trustream_core.profiles.community import Ranking
+from trustream_core.profiles.data import Ranking
 
-__all__ = ["ABLATIONS", "MODELS", "Comparison", "Truth", "compare"]
+__all__ = ["ABLATIONS", "MODELS", "ProfileComparison", "Truth", "compare"]
 
 Truth = Mapping[str, Sequence[str]]
 
 
-class Quality(msgspec.Struct, frozen=True):
+class ProfileQuality(msgspec.Struct, frozen=True):
     precision: Figure
     recall: Figure
     f1: Figure
 
 
-class Scores(msgspec.Struct, frozen=True):
-    micro: Quality
-    macro: Quality
-    labels: dict[str, Quality]
+class ProfileScores(msgspec.Struct, frozen=True):
+    micro: ProfileQuality
+    macro: ProfileQuality
+    labels: dict[str, ProfileQuality]
 
 
 class ModelReport(msgspec.Struct, frozen=True):
-    decided: Scores
+    decided: ProfileScores
     """Of the labels that the model decided."""
-    top_k: Scores
+    top_k: ProfileScores
     """Of as many of its best labels as the user really has, as the literature measures."""
 
 
-class Comparison(msgspec.Struct, frozen=True):
+class ProfileComparison(msgspec.Struct, frozen=True):
     users: int
     """How many users were scored in each split."""
     splits: int
@@ -58,7 +58,7 @@ def compare(
     models: Sequence[str] = tuple(MODELS),
     truth: Truth | None = None,
     splits: int = 1,
-) -> Comparison:
+) -> ProfileComparison:
     """Score the models on the log's users in `truth`, or on random fifths of its labelled users.
 
     A scored user's labels are taken out of the log first. `truth` is one split.
@@ -92,7 +92,7 @@ def compare(
         for name, runs in counts.items()
         if name not in skipped
     }
-    return Comparison(tests[0].height, len(tests), reports, skipped)
+    return ProfileComparison(tests[0].height, len(tests), reports, skipped)
 
 
 def _answers(view: GraphView, truth: Truth | None) -> pl.DataFrame:
@@ -133,17 +133,17 @@ def _counts(ranking: Ranking, columns: np.ndarray, wanted: np.ndarray) -> np.nda
     return np.array([[tally(rule & right), tally(rule), wanted.sum(axis=0)] for rule in rules])
 
 
-def _scores(counts: np.ndarray, vocabulary: pl.Series) -> Scores:
+def _scores(counts: np.ndarray, vocabulary: pl.Series) -> ProfileScores:
     """From [(hits, claimed, true), splits, labels]."""
 
     def ratios(hits: np.ndarray, claimed: np.ndarray, true: np.ndarray) -> np.ndarray:
         return np.array([hits, hits, 2 * hits]) / np.maximum([claimed, true, claimed + true], 1)
 
-    def quality(figures: np.ndarray) -> Quality:
-        return Quality(*map(figure, figures))
+    def quality(figures: np.ndarray) -> ProfileQuality:
+        return ProfileQuality(*map(figure, figures))
 
     by_label = ratios(*counts)
-    return Scores(
+    return ProfileScores(
         micro=quality(ratios(*counts.sum(axis=2))),
         macro=quality(by_label.mean(axis=2)),
         labels={label: quality(by_label[..., at]) for at, label in enumerate(vocabulary)},

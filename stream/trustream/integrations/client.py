@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from trustream.errors import TrustreamError, UsageError
-from trustream.integrations.connection import Connection
+from trustream.integrations.client_config import ClientConfig
 from trustream.integrations.wire import Event, Record, decode, encode_event
 from trustream.records import DeadLetter, LinkEvent, Prediction, Profile, UserEvent
 
@@ -64,7 +64,7 @@ class Client:
         if refused := sorted(options.keys() - known):
             raise UsageError(f"not an option of kafka-python that may be set: {', '.join(refused)}")
         own_login = "security_protocol" in options
-        self._connection = Connection(bootstrap_servers, prefix, kafka_config, own_login)
+        self._connection = ClientConfig(bootstrap_servers, prefix, kafka_config, own_login)
         self._cluster = self._connection.cluster
         self._options = {
             "bootstrap_servers": self._connection.servers,

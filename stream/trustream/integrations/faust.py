@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from trustream.integrations.connection import Connection
+from trustream.integrations.client_config import ClientConfig
 from trustream.integrations.wire import Event, decode, encode_event
 from trustream.records import DeadLetter, LinkEvent, Prediction, Profile, UserEvent
 
@@ -56,7 +56,7 @@ class App(faust.App):
         **options: Any,
     ) -> None:
         own_login = not options.keys().isdisjoint({"broker_credentials", "ssl_context"})
-        self._connection = Connection(bootstrap_servers, prefix, kafka_config, own_login)
+        self._connection = ClientConfig(bootstrap_servers, prefix, kafka_config, own_login)
         self._profile_table: _ProfileTable | None = None
         self._read_topics: set[str] = set()
         defaults: dict[str, Any] = {
@@ -114,7 +114,7 @@ class _ProfileTable(faust.Service):
     A Faust table would copy each profile into a changelog topic, which no `forget` reaches in time.
     """
 
-    def __init__(self, app: App, connection: Connection) -> None:
+    def __init__(self, app: App, connection: ClientConfig) -> None:
         super().__init__()
         self.rows: dict[str, Profile] = {}
         self._app, self._connection = app, connection

@@ -11,18 +11,17 @@ import polars as pl
 from river import base
 from river.utils.dataframe import into_frame, to_native_frame, to_native_series
 
-from trustream.codec.arguments import listed, settings_of, wrong_type
-from trustream.codec.checks import NO_ID, NO_TIME
-from trustream.codec.pairs import pair_ids
-from trustream.codec.times import SCALE_ENDS, to_seconds
+from trustream.arguments import listed, settings_of, wrong_type
 from trustream.engine.events import Link
 from trustream.engine.signs import FEW
-from trustream.engine.threads import lost_pools, require_pools, without_compiling
 from trustream.errors import UsageError
+from trustream.ingest.checks import NO_ID, NO_TIME, pair_ids
+from trustream.ingest.times import SCALE_ENDS, to_seconds
 from trustream.model import Model
 from trustream.records import Trust
 from trustream.settings import Preset, with_flags
-from trustream_core.kinds import Kind
+from trustream.threads import lost_pools, require_pools, without_compiling
+from trustream_core.graph.kinds import Kind
 
 FEATURES = ("src", "dst", "ts")
 KINDS = dict.fromkeys([True, "trust"], Kind.TRUST) | dict.fromkeys(

@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from trustream.errors import TrustreamError, UsageError
-from trustream.records import EVENT_TYPES, USER_TYPES, USERS_OF, LinkEvent, UserEvent
+from trustream.records import USER_TYPES, USERS_OF, LinkEvent, UserEvent
+from trustream_core.graph.kinds import EVENT_TYPES
 
 Event = LinkEvent | UserEvent | Mapping[str, Any]
 Record = TypeVar("Record")

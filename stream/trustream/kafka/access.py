@@ -22,8 +22,8 @@ def access_of(cluster: Cluster, use: Use = "run") -> list[Acl]:
     """Kafka lets whoever may read, write or delete also describe."""
     journal, profiles = cluster.journal, cluster.profiles
     written = [cluster.predictions, profiles, cluster.dead_letters, journal]
-    offices = [cluster.office("learner"), cluster.office("refresher")]
-    groups = [*offices, cluster.input_group]
+    roles = [cluster.role("learner"), cluster.role("refresher")]
+    groups = [*roles, cluster.input_group]
     # A reader joins no group, but its client looks for the group's coordinator all the same.
     reader = _each("group", [cluster.input_group], "Describe")
     configs = _each("topic", written, "DescribeConfigs")
@@ -34,7 +34,7 @@ def access_of(cluster: Cluster, use: Use = "run") -> list[Acl]:
             *_each("topic", [journal], "Delete"),
             *configs,
             *_each("group", groups, "Read"),
-            *_each("transactional-id", offices, "Write"),
+            *_each("transactional-id", roles, "Write"),
         ],
         "server": _each("topic", [profiles, journal], "Read") + reader,
         "topics": _each("topic", [*cluster.inputs, *written], "Describe") + configs,

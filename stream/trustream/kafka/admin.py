@@ -18,7 +18,7 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
-from trustream.kafka.cluster import DEADLINE, FAILOVER_SECONDS, Cluster, Office, Offsets
+from trustream.kafka.cluster import DEADLINE, FAILOVER_SECONDS, Cluster, ElectedRole, Offsets
 from trustream.kafka.errors import BrokerError, UnsupportedError, failure, translated
 
 ATTEMPT_SECONDS = 2.0
@@ -31,7 +31,7 @@ Request = Callable[[AdminClient, float], Mapping[Key, Future[Any]]]
 """Sends a request through this client, with this timeout."""
 
 
-class Layout(NamedTuple):
+class TopicLayout(NamedTuple):
     """Some topics as they are now. One that is deleted and created again gets another id."""
 
     ids: dict[str, str]
@@ -58,14 +58,14 @@ class Admin:
         """Return the ids of the live brokers."""
         return self._retrying(lambda timeout: self.cluster.discover(self.client, timeout))
 
-    def layout(self, topics: list[str]) -> Layout:
+    def layout(self, topics: list[str]) -> TopicLayout:
         return _layout(self.ask(describing(topics)))
 
-    def ask_layout(self, topics: list[str]) -> Callable[[], Layout]:
+    def ask_layout(self, topics: list[str]) -> Callable[[], TopicLayout]:
         """Send the request for `layout`, and return a function that waits for the answer."""
         sent = _Sent(self.client, describing(topics), ATTEMPT_SECONDS)
 
-        def answer() -> Layout:
+        def answer() -> TopicLayout:
             with suppress(BrokerError):
                 return _layout(sent.wait())
             self._reconnect()
@@ -106,8 +106,8 @@ class Admin:
         if answers[place].low_watermark < before:
             raise BrokerError(f"Kafka did not delete the records of {place.topic} before {before}")
 
-    def members(self, office: Office) -> Members:
-        group = self.cluster.office(office)
+    def members(self, role: ElectedRole) -> Members:
+        group = self.cluster.role(role)
         found = self.ask(describing_group(group), [KafkaError.GROUP_ID_NOT_FOUND])[group]
         members = [] if isinstance(found, KafkaError) else found.members
         leader = next((m.client_id for m in members if m.assignment.topic_partitions), None)
@@ -222,8 +222,8 @@ def describing_group(group: str, *, with_acls: bool = False) -> Request[str]:
     )
 
 
-def _layout(descriptions: dict[str, Any]) -> Layout:
-    return Layout(
+def _layout(descriptions: dict[str, Any]) -> TopicLayout:
+    return TopicLayout(
         {topic: str(about.topic_id) for topic, about in descriptions.items()},
         {topic: len(about.partitions) for topic, about in descriptions.items()},
     )

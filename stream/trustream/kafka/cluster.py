@@ -26,7 +26,7 @@ By default Kafka takes 9 seconds to notice, and a few more if it also lost its c
 """
 MAX_MESSAGE_BYTES = 1_000_000
 
-Office = Literal["learner", "refresher"]
+ElectedRole = Literal["learner", "refresher"]
 """A role that one process holds at a time."""
 
 Offsets = dict[str, list[int]]
@@ -110,9 +110,9 @@ class Cluster:
         """Its offsets are for lag tools. The learner goes by those in the journal."""
         return f"{self.prefix}.input"
 
-    def office(self, office: Office) -> str:
+    def role(self, role: ElectedRole) -> str:
         """The group that elects its holder, and the transactional id that fences the last one."""
-        return f"{self.prefix}.{office}"
+        return f"{self.prefix}.{role}"
 
     def discover(self, client: AdminClient, timeout: float) -> list[int]:
         """Return the ids of the live brokers, and let later clients start from any of them.

@@ -5,17 +5,17 @@ This only keeps processes out of each other's way. What makes two leaders harmle
 
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
-from trustream.kafka.cluster import Cluster, Office, process_name
+from trustream.kafka.cluster import Cluster, ElectedRole, process_name
 from trustream.kafka.errors import raise_if_permanent, translated
 
 
 class Election:
     @translated()
-    def __init__(self, cluster: Cluster, office: Office, session_timeout: float) -> None:
+    def __init__(self, cluster: Cluster, role: ElectedRole, session_timeout: float) -> None:
         self._won = False
         self._consumer = cluster.consumer(
             {
-                "group.id": cluster.office(office),
+                "group.id": cluster.role(role),
                 "client.id": process_name(),  # by which `status` names the leader
                 # The newer protocol leaves the session timeout to the broker, which takes 45 s.
                 "group.protocol": "classic",

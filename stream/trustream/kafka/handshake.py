@@ -34,7 +34,7 @@ GREETED = "in state UP"
 UNGREETED = re.compile(r"Disconnected.*in state (APIVERSION_QUERY|SSL_HANDSHAKE)")
 
 
-class Door:
+class ConnectionProbe:
     """A client of its own, whose failures are kept instead of logged."""
 
     def __init__(self, cluster: Cluster) -> None:
@@ -62,13 +62,13 @@ class _Failures:
 
 def reach(cluster: Cluster) -> None:
     """Raises a `BrokerError` only where Kafka may just be down."""
-    door, deadline = Door(cluster), time.monotonic() + DEADLINE
-    while not door.opens():
-        if refusal := _refusal(cluster, door.failures):
+    probe, deadline = ConnectionProbe(cluster), time.monotonic() + DEADLINE
+    while not probe.opens():
+        if refusal := _refusal(cluster, probe.failures):
             raise TrustreamError(f"Kafka at {cluster.servers} {refusal}")
         if time.monotonic() > deadline:
             cause = (
-                redacted(door.failures[-1], cluster.properties) if door.failures else "timed out"
+                redacted(probe.failures[-1], cluster.properties) if probe.failures else "timed out"
             )
             raise BrokerError(f"Kafka does not answer at {cluster.servers} ({cause})")
 
@@ -93,5 +93,7 @@ def _refusal(cluster: Cluster, failures: list[str]) -> str | None:
 
 def _speaks(cluster: Cluster, tls: bool) -> bool:
     """A proxy in front of a dead broker hangs up too, so ask the other way, with no credentials."""
-    door = Door(replace(cluster, properties={"security.protocol": "SSL" if tls else "PLAINTEXT"}))
-    return door.opens() or any(GREETED in f or "certificate" in f for f in door.failures)
+    probe = ConnectionProbe(
+        replace(cluster, properties={"security.protocol": "SSL" if tls else "PLAINTEXT"})
+    )
+    return probe.opens() or any(GREETED in f or "certificate" in f for f in probe.failures)

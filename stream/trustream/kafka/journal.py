@@ -12,11 +12,11 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from trustream.codec.batch import as_batch
 from trustream.errors import TrustreamError
+from trustream.ingest.batch import as_batch
 from trustream.kafka.cluster import Cluster, Offsets
 from trustream.kafka.reader import IDLE_SECONDS, Reader
-from trustream_core.kinds import Kind
+from trustream_core.graph.kinds import Kind
 
 FORMAT = 2
 """In every record's key, so that an earlier release stops at the first one that it meets."""

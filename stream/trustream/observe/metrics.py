@@ -16,7 +16,7 @@ from prometheus_client import (
 from prometheus_client.core import HistogramMetricFamily, Metric
 
 from trustream.observe.quality import PiledQuality
-from trustream.records import EVENT_TYPES
+from trustream_core.graph.kinds import EVENT_TYPES
 
 LATENCY_BOUNDS = np.array([0.01, 0.03, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, math.inf])
 REFRESH_OUTCOMES = ("published", "unchanged", "held_back", "failed")

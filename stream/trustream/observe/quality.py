@@ -1,26 +1,58 @@
-"""How good the sign predictions have been lately."""
+"""What every judge of the predictions does with a batch of them.
+
+How good the sign predictions have been lately.
+
+How good the sign predictions were over a whole run, in memory that does not grow with it.
+"""
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from trustream.observe.scores import Counts, Outcomes, Rows, auc
-from trustream.observe.watch import Watch
+from trustream.observe.drift import Drift
+from trustream.observe.scores import BINS, Outcomes, Rows, ScoreCounts, auc, column, scored_rows
+
+
+class Watch(ABC):
+    """Follows the threshold and the drift. Queries and repeats of a standing sign do not count."""
+
+    def __init__(self) -> None:
+        self.drift = Drift()
+        self.threshold: float | None = None
+
+    def update(self, predictions: pl.DataFrame) -> None:
+        if predictions.is_empty():
+            return
+        self.threshold = predictions["threshold"][-1]
+        rows = scored_rows(predictions)
+        outcomes = Outcomes.of(predictions, rows)
+        self._count(outcomes, predictions, rows)
+        self.drift.update(outcomes.errors, column(predictions, "seq")[rows])
+
+    @abstractmethod
+    def _count(self, outcomes: Outcomes, predictions: pl.DataFrame, rows: Rows) -> None:
+        """`outcomes` are those of these `rows` of the predictions."""
+
 
 WINDOW = 10_000
 """A link's weight in the window scores falls by a factor e over this many later links."""
 PILE_ROWS = 4096
 
 
-class Quality(Watch):
+class WindowQuality(Watch):
     def __init__(self) -> None:
         super().__init__()
-        self._window = Counts.none()
+        self._window = ScoreCounts.none()
 
     def _count(self, outcomes: Outcomes, predictions: pl.DataFrame, rows: Rows) -> None:
         for start in range(0, outcomes.links, WINDOW):
             part = outcomes.part(start, start + WINDOW)
-            self._window = self._window.plus(Counts.over(part), math.exp(-part.links / WINDOW))
+            self._window = self._window.plus(ScoreCounts.over(part), math.exp(-part.links / WINDOW))
 
     @property
     def window_auc(self) -> float | None:
@@ -39,7 +71,7 @@ class PiledQuality:
     """Scoring has a fixed cost that would dwarf a small batch, so those are scored together."""
 
     def __init__(self) -> None:
-        self._quality = Quality()
+        self._quality = WindowQuality()
         self._pile: list[pl.DataFrame] = []
         self._rows = 0
 
@@ -49,8 +81,75 @@ class PiledQuality:
         if self._rows >= PILE_ROWS:
             self.settled()
 
-    def settled(self) -> Quality:
+    def settled(self) -> WindowQuality:
         if self._rows:
             self._quality.update(pl.concat(self._pile, rechunk=True))
         self._pile, self._rows = [], 0
         return self._quality
+
+
+MOST_STRETCHES = 128
+EVIDENCE_LEVELS = (0, 1, 3, 10, 30, 100)
+"""The fewest links that were learned of a user at each level."""
+EVIDENCE_BINS = 512
+
+_LEVEL = np.digitize(range(EVIDENCE_LEVELS[-1] + 1), EVIDENCE_LEVELS[1:]).astype(np.int32)
+
+
+class Stretch(NamedTuple):
+    """Consecutive scored links, with the `seq`, time and threshold of the first."""
+
+    counts: ScoreCounts
+    seq: int
+    ts: float | None
+    threshold: float
+
+
+def total(stretches: Sequence[Stretch]) -> ScoreCounts:
+    return reduce(ScoreCounts.plus, (stretch.counts for stretch in stretches), ScoreCounts.none())
+
+
+class Review(Watch):
+    """How the stream is cut into batches changes no count."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stretches: list[Stretch] = []
+        self.width = 25
+        """The links in each stretch but the last. It doubles when there would be too many."""
+        self.by_evidence = np.zeros((len(EVIDENCE_LEVELS),) * 2 + (2, EVIDENCE_BINS), np.int64)
+        """Links by the level of the source, that of the target, the actual sign and the logit."""
+        self._links = 0
+
+    def _count(self, outcomes: Outcomes, predictions: pl.DataFrame, rows: Rows) -> None:
+        self._count_by_stretch(outcomes, predictions, rows)
+        self._count_by_evidence(outcomes, predictions, rows)
+
+    @property
+    def overall(self) -> ScoreCounts:
+        return total(self.stretches)
+
+    def _count_by_stretch(self, outcomes: Outcomes, predictions: pl.DataFrame, rows: Rows) -> None:
+        while self._links + outcomes.links > MOST_STRETCHES * self.width:
+            pairs = (self.stretches[at : at + 2] for at in range(0, len(self.stretches), 2))
+            self.stretches = [pair[0]._replace(counts=total(pair)) for pair in pairs]
+            self.width *= 2
+        room = -self._links % self.width
+        if room:
+            last = self.stretches[-1]
+            counts = last.counts.plus(ScoreCounts.over(outcomes.part(0, room)))
+            self.stretches[-1] = last._replace(counts=counts)
+        for start in range(room, outcomes.links, self.width):
+            first = predictions.row(start if isinstance(rows, slice) else rows[start], named=True)
+            counts = ScoreCounts.over(outcomes.part(start, start + self.width))
+            self.stretches.append(Stretch(counts, first["seq"], first["ts"], first["threshold"]))
+        self._links += outcomes.links
+
+    def _count_by_evidence(self, outcomes: Outcomes, predictions: pl.DataFrame, rows: Rows) -> None:
+        src, dst = (
+            _LEVEL.take(np.minimum(column(predictions, seen), len(_LEVEL) - 1)[rows])
+            for seen in ("src_seen", "dst_seen")
+        )
+        cell = ((src * len(EVIDENCE_LEVELS) + dst) * 2 + outcomes.trusted) * EVIDENCE_BINS
+        cell += outcomes.rank // (BINS // EVIDENCE_BINS)
+        np.add.at(self.by_evidence.reshape(-1), cell, 1)

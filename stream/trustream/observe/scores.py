@@ -15,7 +15,7 @@ P_TRUST = 1 / (1 + np.exp(LOGIT_RANGE * (1 - (np.arange(BINS) + 0.5) / (BINS / 2
 Rows = slice | NDArray[np.intp]
 
 
-class Scores(NamedTuple):
+class SignScores(NamedTuple):
     """None where the links so far do not define a score."""
 
     scored: int
@@ -55,7 +55,7 @@ class Outcomes(NamedTuple):
         return Outcomes._make(each[start:stop] for each in self)
 
 
-class Counts(NamedTuple):
+class ScoreCounts(NamedTuple):
     """Sums over links, so the counts of two stretches add up. The first axis is the actual sign."""
 
     ranks: NDArray[Any]  # links by their logit
@@ -95,13 +95,13 @@ class Counts(NamedTuple):
         links, starts = self.ranks.sum(axis=0), P_TRUST.searchsorted(np.arange(groups) / groups)
         return np.add.reduceat([links, self.ranks[1], links * P_TRUST], starts, axis=1)
 
-    def scores(self) -> Scores:
+    def scores(self) -> SignScores:
         links = float(self.decisions.sum())
         if not links:
-            return Scores(0, None, None, None, None)
+            return SignScores(0, None, None, None, None)
         _, trusted, expected = self.by_p_trust(CALIBRATION_BINS)
         gap = float(np.abs(expected - trusted).sum() / links)
-        return Scores(round(links), auc(self.ranks), self.macro_f1(), self.loss / links, gap)
+        return SignScores(round(links), auc(self.ranks), self.macro_f1(), self.loss / links, gap)
 
 
 def auc(ranks: NDArray[Any]) -> float | None:

@@ -1,9 +1,13 @@
 """A graph view in, interest profiles out. Importing this loads no numerical library but NumPy."""
 
-from trustream.refresh.changes import changed_profiles
 from trustream.refresh.digests import fingerprint
-from trustream.refresh.frames import PROFILE_SCHEMA, profile_frame, profile_records
-from trustream.refresh.result import Refresh
+from trustream.refresh.result import (
+    PROFILE_SCHEMA,
+    Refresh,
+    changed_profiles,
+    profile_frame,
+    profile_records,
+)
 from trustream.refresh.run import refresh
 
 __all__ = [

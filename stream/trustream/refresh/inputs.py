@@ -1,27 +1,34 @@
-"""A graph view as the arrays that a profile model takes."""
+"""A graph view as the arrays that a profile model takes.
+
+The users' own vectors, brought to one length and one scale.
+"""
 
 import hashlib
+import logging
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from trustream.engine.view import GraphView
-from trustream.refresh.digests import Associations
-from trustream.refresh.links import weighted_pairs
-from trustream.refresh.text import hashed_text, words_of
-from trustream.refresh.unmatched import warn_of_associations
-from trustream.refresh.vectors import scaled_vectors
-from trustream.refresh.vocabulary import incidence, vocabulary_of
+from trustream.engine.state import GraphView
+from trustream.refresh.digests import Associations, weighted_pairs
+from trustream.refresh.text import (
+    hashed_text,
+    incidence,
+    vocabulary_of,
+    warn_of_associations,
+    words_of,
+)
 from trustream.refresh.word2vec import mean_word_vectors
-from trustream_core.profiles.community import KEY_BYTES, Community
 from trustream_core.profiles.config import ProfileConfig, RelationWeights
+from trustream_core.profiles.data import KEY_BYTES, LabelledGraph
+from trustream_core.profiles.matrices import blocks, squared_lengths
 
 
 def community_of(
     view: GraphView, config: ProfileConfig, associations: Associations
-) -> tuple[Community, list[str]]:
+) -> tuple[LabelledGraph, list[str]]:
     """The model's input, and the names of its labels: those that at least one user has."""
     users = view.users
     labels = vocabulary_of(users["labels"])
@@ -33,7 +40,7 @@ def community_of(
         words = words.list.head(0)
     warn_of_associations(associations, labels)
     sets = pl.Series([list(each) for each in associations], dtype=pl.List(pl.String))
-    community = Community(
+    community = LabelledGraph(
         links=_links(view, config.weights),
         labels=incidence(users["labels"], labels).sign(),
         label_sets=incidence(sets, labels).sign(),
@@ -57,3 +64,36 @@ def _keys(names: pl.Series, kind: bytes) -> np.ndarray:
     for name in names:
         digests += hashlib.blake2s(name.encode(), person=kind).digest()
     return np.frombuffer(digests, np.uint8).reshape(-1, KEY_BYTES)
+
+
+logger = logging.getLogger(__name__)
+SAMPLE = 2_000
+
+
+def scaled_vectors(column: pl.Series, nodes: int) -> np.ndarray:
+    """Centred rows, of which a typical one has length 1 and none exceeds the root of 2.
+
+    One producer's odd vector must not stop everyone's refresh, so it is left out, as zeros.
+    """
+    lengths = column.list.len().fill_null(0).to_numpy()
+    width = int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
+    vectors = np.zeros((nodes, width), np.float32)
+    if not width:
+        return vectors
+    usable = np.flatnonzero(lengths == width)
+    if odd := np.count_nonzero(lengths) - len(usable):
+        logger.warning("Ignoring %d vectors whose length is not the usual %d.", odd, width)
+
+    def read(users: np.ndarray) -> np.ndarray:
+        rows = column.gather(users).list.to_array(width).to_numpy()
+        return np.nan_to_num(rows.astype(np.float64), copy=False, posinf=0, neginf=0)
+
+    # Medians of the oldest users: neither an outlier nor a newcomer moves everyone's features.
+    sample = read(usable[:SAMPLE])
+    centre = np.median(sample, axis=0)
+    squares = squared_lengths(sample - centre)
+    typical = np.median(squares[squares > 0]) if squares.any() else 1.0
+    for part in blocks(len(usable), width):
+        rows = read(usable[part]) - centre
+        vectors[usable[part]] = rows * np.sqrt(2 / (squared_lengths(rows) + typical))
+    return vectors

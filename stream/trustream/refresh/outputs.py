@@ -1,10 +1,14 @@
-"""A fitted model's arrays as a table of profiles."""
+"""A fitted model's arrays as a table of profiles.
+
+Embeddings in the coordinates of the refresh before, so that consumers can compare the two.
+"""
 
 import numpy as np
 import polars as pl
+from scipy.linalg import orthogonal_procrustes
 
-from trustream.refresh.frames import PROFILE_SCHEMA
-from trustream_core.profiles.community import Fit, Ranking
+from trustream.refresh.result import PROFILE_SCHEMA
+from trustream_core.profiles.data import Fit, Ranking
 from trustream_core.profiles.matrices import blocks
 
 
@@ -54,4 +58,26 @@ def _labels_and_scores(
     )
     return users.join(lists, on="row", how="left", maintain_order="left").select(
         pl.col("labels", "scores").fill_null([]), given=given
+    )
+
+
+ANCHORS = 20_000
+
+
+def aligned(fit: Fit, users: pl.Series, previous: pl.DataFrame) -> Fit:
+    """Training can turn the whole space. Turning it back changes no cosine within a refresh."""
+    width = fit.embeddings.shape[1]
+    anchors = (
+        previous.select("user", "embedding")
+        .gather_every(previous.height // ANCHORS + 1)
+        .filter(pl.col("embedding").list.len() == width)
+        .join(users.to_frame("user").with_row_index("row"), on="user", maintain_order="left")
+    )
+    if anchors.is_empty():
+        return fit
+    before = anchors["embedding"].list.to_array(width).to_numpy()
+    turn, _ = orthogonal_procrustes(fit.embeddings[anchors["row"]].astype(float), before)
+    turn = turn.astype(before.dtype)
+    return fit._replace(
+        embeddings=fit.embeddings @ turn, label_embeddings=fit.label_embeddings @ turn
     )

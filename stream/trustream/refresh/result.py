@@ -1,16 +1,63 @@
-"""The outcome of one refresh."""
+"""Profiles as a table, and as records.
+
+The outcome of one refresh.
+
+Which profiles are worth publishing again.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
 from itertools import compress
 from typing import Self
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from trustream.engine.state import State
 from trustream.records import Profile
-from trustream.refresh.frames import profile_records
+
+PROFILE_SCHEMA = pl.Schema(
+    {
+        "user": pl.String(),
+        "labels": pl.List(pl.String),
+        "scores": pl.List(pl.Struct({"label": pl.String(), "score": pl.Float32})),
+        "given": pl.Boolean(),
+        "embedding": pl.List(pl.Float32),
+        "refresh": pl.Int64(),
+    }
+)
+SLICE_ROWS = 20_000
+
+
+def profile_records(frame: pl.DataFrame) -> Iterator[Profile]:
+    """The rows as records. Numbers are rounded, so that their JSON is short."""
+    entry = pl.element().struct
+    for rows in frame.iter_slices(SLICE_ROWS):
+        columns = rows.select(
+            "user",
+            "labels",
+            pl.col("scores").list.eval(entry.field("label")).alias("scored"),
+            pl.col("scores").list.eval(entry.field("score").cast(pl.Float64).round_sig_figs(4)),
+            "given",
+            pl.col("embedding").list.eval(pl.element().cast(pl.Float64).round(3)),
+            "refresh",
+        )
+        for user, labels, scored, scores, *rest in zip(
+            *map(pl.Series.to_list, columns), strict=True
+        ):
+            yield Profile(user, labels, dict(zip(scored, scores, strict=True)), *rest)
+
+
+def profile_frame(profiles: Iterable[Profile]) -> pl.DataFrame:
+    """The table of some records, such as those read back from the profiles topic."""
+    rows = [
+        msgspec.structs.asdict(profile)
+        | {"scores": [{"label": label, "score": score} for label, score in profile.scores.items()]}
+        for profile in profiles
+    ]
+    return pl.DataFrame(rows, schema=PROFILE_SCHEMA)
+
 
 LEAST_DROP = 0.05
 MOST_TURNOVER = 0.02
@@ -126,3 +173,59 @@ class Refresh:
 
 def _given_labels(profiles: pl.DataFrame) -> set[str]:
     return set(profiles["labels"].filter(profiles["given"]).explode().drop_nulls().unique())
+
+
+SCORE_TOLERANCE = 0.1
+EMBEDDING_TOLERANCE = 0.2
+"""A distance between unit vectors: a cosine of 0.98."""
+
+
+def changed_profiles(new: pl.DataFrame, published: pl.DataFrame) -> pl.DataFrame:
+    """The rows of `new` that a consumer could tell from the user's row in `published`.
+
+    Give the row that was last published for each user, not that of the last refresh, so that
+    slow drift adds up until it is published.
+    """
+    if published.is_empty() or new.is_empty():
+        return new
+    places = published.select("user").with_row_index("place").unique("user", keep="last")
+    place = new.select("user").join(places, on="user", how="left", maintain_order="left")["place"]
+    changed = [
+        _differ(new.slice(start, SLICE_ROWS), published[place.slice(start, SLICE_ROWS)])
+        for start in range(0, new.height, SLICE_ROWS)
+    ]
+    return new.filter(pl.concat(changed))
+
+
+def _differ(new: pl.DataFrame, old: pl.DataFrame) -> pl.Series:
+    """Row by row. `old` is null where nothing was published."""
+    return (
+        _moved(_decided(new), _decided(old))
+        | (new["given"] != old["given"])
+        | _embeddings_moved(new["embedding"], old["embedding"])
+        | _moved(new["scores"], old["scores"])
+    ).fill_null(True)
+
+
+def _embeddings_moved(new: pl.Series, old: pl.Series) -> pl.Series:
+    comparable = (new.list.len() == old.list.len()).fill_null(False)
+    gap = new - old.zip_with(comparable, new)
+    return ~comparable | ((gap * gap).list.sum() > EMBEDDING_TOLERANCE**2)
+
+
+def _decided(profiles: pl.DataFrame) -> pl.Series:
+    """The labels as scores of 1: comparing lists of strings directly is several times slower."""
+    certain = pl.struct(label=pl.element(), score=1.0)
+    return profiles["labels"].list.eval(certain).alias("scores")
+
+
+def _moved(new: pl.Series, old: pl.Series) -> pl.Series:
+    """A label that only one side lists counts as zero on the other."""
+
+    def entries(scores: pl.Series, sign: int) -> pl.DataFrame:
+        listed = scores.to_frame().with_row_index().explode("scores").unnest("scores")
+        return listed.with_columns(pl.col("score") * sign)
+
+    gaps = pl.concat([entries(new, 1), entries(old, -1)]).group_by("index", "label").sum()
+    moved = gaps.filter(pl.col("score").abs() > SCORE_TOLERANCE)["index"]
+    return pl.repeat(False, len(new), eager=True).scatter(moved.unique(), True)

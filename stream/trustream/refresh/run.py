@@ -1,6 +1,6 @@
 """One refresh, from start to end."""
 
-from trustream.engine.view import GraphView
+from trustream.engine.state import GraphView
 from trustream.refresh.digests import Associations, fingerprint, recipe
 from trustream.refresh.result import Refresh
 from trustream.settings import Settings
@@ -14,13 +14,12 @@ def refresh(
 ) -> Refresh:
     """Train the profile model, starting from `previous`, and profile every user."""
     # JAX, SciPy and scikit-learn take seconds to import, and a look-up needs none of them.
-    from trustream.refresh.align import aligned
     from trustream.refresh.inputs import community_of
-    from trustream.refresh.outputs import profile_table
-    from trustream_core.profiles import default, published
+    from trustream.refresh.outputs import aligned, profile_table
+    from trustream_core.profiles import default, gcn_ia
 
     community, labels = community_of(view, settings.profiles, associations)
-    model = published if settings.preset == "paper" else default
+    model = gcn_ia if settings.preset == "paper" else default
     made_by = recipe(settings, associations)
     past = previous.weights if previous and previous.recipe == made_by else {}
     fit = model.fit(community, settings.profiles, past)

@@ -1,15 +1,44 @@
-"""Text in any script as TF-IDF over hashed words and character n-grams. It needs no download."""
+"""Lists of words or of labels as sparse matrices.
 
+Text in any script as TF-IDF over hashed words and character n-grams. It needs no download.
+
+Warnings for an operator's file that has no effect, which nothing else would show.
+"""
+
+import logging
 import zlib
 from array import array
+from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from trustream.refresh.vocabulary import incidence, vocabulary_of
-from trustream_core.profiles.community import Text
+from trustream.refresh.digests import Associations
+from trustream_core.profiles.data import Text
 from trustream_core.profiles.matrices import TINY, blocks, scaled
+
+
+def vocabulary_of(lists: pl.Series) -> pl.Series:
+    """Each item once, sorted, so that its position does not depend on the order of the lists.
+
+    >>> vocabulary_of(pl.Series([["b", "a"], [], None, ["b"]])).to_list()
+    ['a', 'b']
+    """
+    return lists.explode().drop_nulls().unique().sort()
+
+
+def incidence(lists: pl.Series, vocabulary: pl.Series) -> csr_array:
+    """[lists, vocabulary]: how often each list holds each item. Other items are left out."""
+    items = lists.to_frame("item").lazy().with_row_index("row").explode("item")
+    known = vocabulary.to_frame("item").lazy().with_row_index("column")
+    cells = items.join(known, on="item").select(pl.col("row", "column").cast(pl.Int32)).collect()
+    return csr_array(
+        (np.ones(cells.height, np.float32), (cells["row"].to_numpy(), cells["column"].to_numpy())),
+        shape=(len(lists), len(vocabulary)),
+    )
+
 
 BUCKETS = 1 << 20
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -61,3 +90,21 @@ def _hashed_grams(vocabulary: pl.Series) -> csr_array:
     used, columns = np.unique(np.asarray(hashes) % BUCKETS, return_inverse=True)
     cells = (np.ones(len(hashes), np.float32), columns.astype(np.int32), np.array(ends, np.int32))
     return csr_array(cells, shape=(len(vocabulary), len(used)))
+
+
+logger = logging.getLogger(__name__)
+
+
+def warn_of_associations(associations: Associations, labels: Iterable[str]) -> None:
+    known = set(labels)
+    if known and associations and all(len(known.intersection(each)) < 2 for each in associations):
+        warn_once(
+            "--associations has no effect: none of its sets holds two labels that users have."
+            " Labels must match exactly, also in case."
+        )
+
+
+@cache
+def warn_once(message: str) -> None:
+    """A service refreshes every minute, and an evaluation for each split."""
+    logger.warning(message)

@@ -11,9 +11,7 @@ import polars as pl
 from xopen import xopen
 
 from trustream.errors import UsageError
-from trustream.refresh.text import UNSPACED, pieces
-from trustream.refresh.unmatched import warn_once
-from trustream.refresh.vocabulary import incidence, vocabulary_of
+from trustream.refresh.text import UNSPACED, incidence, pieces, vocabulary_of, warn_once
 from trustream_core.profiles.matrices import unit_rows
 
 

@@ -1,17 +1,20 @@
-"""The profiles: where users lie, which labels go together, and how well each is found."""
+"""The profiles: where users lie, which labels go together, and how well each is found.
+
+Vectors as points on a plane.
+"""
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from trustream.refresh import Refresh
 from trustream.refresh.digests import Associations
-from trustream.refresh.vocabulary import incidence
-from trustream.report.flatten import flattened
-from trustream.report.panel import (
+from trustream.refresh.text import incidence
+from trustream.report.charts import (
     BLUE,
     GREY,
     TEAL,
-    Panel,
+    Chart,
     Spec,
     axis,
     bars,
@@ -21,24 +24,24 @@ from trustream.report.panel import (
     named_axis,
     rows_height,
 )
-from trustream_core.profiles.associations import associates
-from trustream_core.profiles.community import tally_f1
+from trustream_core.profiles.data import tally_f1
+from trustream_core.profiles.matrices import associates
 
 MAPPED_USERS = 1500
 MOST_BARS, MOST_ASSOCIATED = 40, 20
 COLOURS = [BLUE, "#e8871e", TEAL, "#d13c4b", "#8659c9", "#6aa832", "#d960b0", "#8a5a3c", "#35b3e0"]
 
 
-def interest_panels(refresh: Refresh, associations: Associations) -> list[Panel]:
+def interest_panels(refresh: Refresh, associations: Associations) -> list[Chart]:
     if not refresh.labels:
         return [_map(refresh)]
     return [_map(refresh), _f1_by_label(refresh), _associations(refresh, associations)]
 
 
-def _map(refresh: Refresh) -> Panel:
+def _map(refresh: Refresh) -> Chart:
     key, title, profiles = "map", "Map of users", refresh.profiles
     if len(profiles) < 3:
-        return Panel(key, title, "A map needs at least 3 users.", wide=True)
+        return Chart(key, title, "A map needs at least 3 users.", wide=True)
     chosen = np.random.default_rng(0).choice(len(profiles), min(len(profiles), MAPPED_USERS), False)
     sample = profiles["user", "labels", "given", "embedding"][chosen]
     points = flattened(np.vstack(sample["embedding"].to_numpy()))  # type: ignore[call-overload]
@@ -81,7 +84,7 @@ def _map(refresh: Refresh) -> Panel:
         "xaxis": {"visible": False},
         "yaxis": {"visible": False},
     }
-    return Panel(key, title, finding, guide, traces, layout, wide=True)
+    return Chart(key, title, finding, guide, traces, layout, wide=True)
 
 
 def _hover(user: str, labels: list[str], given: bool) -> str:
@@ -89,11 +92,11 @@ def _hover(user: str, labels: list[str], given: bool) -> str:
     return f"<b>{literal(user)}</b><br>{interests}"
 
 
-def _f1_by_label(refresh: Refresh) -> Panel:
+def _f1_by_label(refresh: Refresh) -> Chart:
     key, title = "labels", "F1 per label"
     hits, decided, held = refresh.label_tally.T
     if not held.any():
-        return Panel(key, title, "Too few users gave labels to hold any out.")
+        return Chart(key, title, "Too few users gave labels to hold any out.")
     f1 = tally_f1(refresh.label_tally)
     shown = sorted(_commonest(held, MOST_BARS), key=lambda label: -f1[label])
     notes = [
@@ -111,13 +114,13 @@ def _f1_by_label(refresh: Refresh) -> Panel:
         "Labelled users had their labels hidden, and the model decided them again. At 1 it found"
         f" everyone who holds the label, and nobody else.{_which(len(shown), refresh)}"
     )
-    return Panel(key, title, finding, guide, *figure)
+    return Chart(key, title, finding, guide, *figure)
 
 
-def _associations(refresh: Refresh, associations: Associations) -> Panel:
+def _associations(refresh: Refresh, associations: Associations) -> Chart:
     key, title, labels = "associations", "Label associations", pl.Series(refresh.labels)
     if len(labels) < 2:
-        return Panel(key, title, "There is only one label.")
+        return Chart(key, title, "There is only one label.")
     given = refresh.profiles["labels"].filter(refresh.profiles["given"])
     supplied = pl.Series([list(each) for each in associations], dtype=given.dtype)
     holders, sets = (incidence(each, labels).sign() for each in (given, supplied))
@@ -157,7 +160,7 @@ def _associations(refresh: Refresh, associations: Associations) -> Panel:
         "xaxis": named_axis(names),
         "yaxis": named_axis(names, autorange="reversed"),
     }
-    return Panel(key, title, finding, guide + _which(len(shown), refresh), [heatmap], layout)
+    return Chart(key, title, finding, guide + _which(len(shown), refresh), [heatmap], layout)
 
 
 def _commonest(holders: np.ndarray, most: int) -> list[int]:
@@ -168,3 +171,37 @@ def _commonest(holders: np.ndarray, most: int) -> list[int]:
 def _which(shown: int, refresh: Refresh) -> str:
     labels = len(refresh.labels)
     return f" These are the commonest {shown} of {labels:,} labels." if shown < labels else ""
+
+
+LANDMARKS = 120
+STEPS = 40
+NEAR = 0.1
+"""Caps the weight of a pair that almost coincides."""
+
+
+def flattened(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Sammon's mapping of shuffled rows, against the first few as landmarks.
+
+    It starts from the principal components, which alone would put distinct groups on one spot.
+
+    >>> corners = flattened(np.eye(4, dtype=np.float32).repeat(2, axis=0))[::2]
+    >>> bool(np.linalg.norm(corners[:, None] - corners, axis=2)[np.triu_indices(4, 1)].min() > 1)
+    True
+    """
+    centred = vectors - vectors.mean(axis=0)
+    _, directions = np.linalg.eigh(centred[:LANDMARKS].T @ centred[:LANDMARKS])
+    points = centred @ directions[:, -2:]
+    points += np.random.default_rng(0).normal(0, 0.01, points.shape)  # so that ties can part
+    wanted = _distances(centred)
+    weights = 1 / (wanted + NEAR)
+    weights /= weights.sum(axis=1, keepdims=True)
+    for _ in range(STEPS):
+        push = weights * wanted / np.maximum(_distances(points), 1e-3)
+        points = (weights - push) @ points[:LANDMARKS] + push.sum(axis=1, keepdims=True) * points
+    return points
+
+
+def _distances(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    squares = (rows * rows).sum(axis=1)
+    gaps = squares[:, None] + squares[:LANDMARKS] - 2 * rows @ rows[:LANDMARKS].T
+    return np.sqrt(np.maximum(gaps, 0))

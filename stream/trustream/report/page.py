@@ -1,5 +1,9 @@
-"""The page around the charts. All text is escaped here, where it becomes HTML."""
+"""The page around the charts. All text is escaped here, where it becomes HTML.
 
+What became of the records that were read.
+"""
+
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from importlib.resources import files
@@ -10,16 +14,14 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from trustream.observe.review import Review
+from trustream.ingest.files.text import name_of
+from trustream.observe.quality import Review
 from trustream.observe.summary import Summary
 from trustream.refresh import Refresh
 from trustream.refresh.digests import Associations
-from trustream.report.intake import cautions, rejections
-from trustream.report.panel import Panel, clipped, counting
-from trustream.report.timeline import timeline
-from trustream.report.trust import calibration, evidence, precision_recall
+from trustream.report.charts import RED, Chart, axis, bars, clipped, counting
+from trustream.report.trust import calibration, evidence, precision_recall, timeline
 from trustream.settings.loading import flatten
-from trustream.storage.text import name_of
 
 MOST_NAMES = 3
 
@@ -63,17 +65,17 @@ def write_report(
     path.write_text(page, "utf-8", errors="backslashreplace")  # a file's name can be any bytes
 
 
-def _trust_panels(review: Review) -> list[Panel]:
+def _trust_panels(review: Review) -> list[Chart]:
     if not review.stretches:
         why = "The log holds no trust or distrust to score."
-        return [Panel("timeline", "No scored links", why, wide=True)]
+        return [Chart("timeline", "No scored links", why, wide=True)]
     counts = review.overall
     return [timeline(review), precision_recall(counts), calibration(counts), evidence(review)]
 
 
-def _interest_panels(refresh: Refresh | None, associations: Associations) -> list[Panel]:
+def _interest_panels(refresh: Refresh | None, associations: Associations) -> list[Chart]:
     if not refresh:
-        return [Panel("map", "No profiles", "Profiles were turned off for this run.", wide=True)]
+        return [Chart("map", "No profiles", "Profiles were turned off for this run.", wide=True)]
     from trustream.report.interests import interest_panels  # needs SciPy, as a refresh does
 
     return interest_panels(refresh, associations)
@@ -102,11 +104,11 @@ def _headlines(summary: Summary) -> Iterator[str]:
             yield f"<div>{_tag('dt', name)}{_tag('dd', f'{figure:.3f}')}{_tag('dd', meaning)}</div>"
 
 
-def _section(title: str, panels: list[Panel]) -> str:
+def _section(title: str, panels: list[Chart]) -> str:
     return f"<section>{_tag('h2', title)}{''.join(map(_figure, panels))}</section>"
 
 
-def _figure(panel: Panel) -> str:
+def _figure(panel: Chart) -> str:
     chart = f'<div class="chart"></div>{_tag("figcaption", panel.guide)}' if panel.traces else ""
     words = _tag("h3", panel.title) + _tag("p", panel.finding)
     return f'<figure id="{panel.key}" class="{"wide" * panel.wide}">{words}{chart}</figure>\n'
@@ -125,3 +127,46 @@ def _tag(name: str, text: str) -> str:
 def _plain(numbers: np.ndarray) -> Any:
     """Rounded, so that the JSON is short."""
     return numbers.astype(float).round(4).tolist()
+
+
+MOST_DOUBTS = 10
+FEW_LINKS = 200
+
+
+def cautions(summary: Summary, logs: Sequence[str]) -> list[str]:
+    """What to know before believing the figures."""
+    doubts = [shareable(doubt, logs) for doubt in summary.doubts[:MOST_DOUBTS]]
+    few = f"With only {counting(summary.scored, 'scored link')}, the figures are mostly chance."
+    return [*doubts, few] if 0 < summary.scored < FEW_LINKS else doubts
+
+
+def shareable(message: str, logs: Sequence[str]) -> str:
+    """A message that begins with a log's path, without the folders of whoever ran the replay.
+
+    >>> shareable("/home/ann/my logs/a.csv:7: no sign", ["a.csv"])
+    'a.csv:7: no sign'
+    """
+    for name in logs:
+        message = re.sub(rf"^.*?[/\\](?={re.escape(name)}[:, ])", "", message)
+    return clipped(message, 400)
+
+
+def rejections(summary: Summary, logs: Sequence[str]) -> Chart:
+    key, title = "rejected", "Rejected input"
+    read = summary.events + summary.skipped + summary.rejected
+    finding = (
+        f"Of {counting(read, 'record')}: {summary.events:,} applied, {summary.skipped:,} skipped"
+        f" and {summary.rejected:,} rejected."
+    )
+    if not summary.rejected:
+        return Chart(key, title, finding, wide=True)
+    by_count = sorted(summary.rejected_by_reason.items(), key=lambda entry: -entry[1])
+    reasons, counts = zip(*by_count, strict=True)
+    notes = [f"{counting(count, 'record')}, {count / read:.2%} of all" for count in counts]
+    traces, layout = bars(reasons, counts, notes, RED, axis(visible=False), texttemplate="%{x:,}")
+    layout["height"] = 16 + 30 * len(reasons)  # there is no axis to make room for
+    guide = (
+        "Records that were not applied, by reason. rejected.jsonl lists each one. The first was"
+        f" {shareable(summary.first_rejected or '', logs)}"
+    )
+    return Chart(key, title, finding, guide, traces, layout, wide=True)

@@ -1,16 +1,23 @@
-"""How far the trust predictions can be relied on, over the whole log."""
+"""Quality and the threshold, from the start of a log to its end.
 
+How far the trust predictions can be relied on, over the whole log.
+"""
+
+import math
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from trustream.observe.review import EVIDENCE_LEVELS, Review
-from trustream.observe.scores import P_TRUST, Counts, auc
-from trustream.report.panel import (
+from trustream.observe.quality import EVIDENCE_LEVELS, Review, Stretch, total
+from trustream.observe.scores import P_TRUST, ScoreCounts, auc
+from trustream.report.charts import (
+    AMBER,
     BLUE,
+    GREY,
     RED,
     TEAL,
-    Panel,
+    Chart,
     Spec,
     axis,
     counting,
@@ -20,17 +27,87 @@ from trustream.report.panel import (
     share_axis,
 )
 
+FEWEST_LINKS = 200
+"""Behind a point. With fewer, the line would show only noise."""
+MOST_MARKS = 50
+YEAR_2200 = 7.26e9
+
+
+def timeline(review: Review) -> Chart:
+    key, title = "timeline", "Quality over time"
+    step = max(2, math.ceil(FEWEST_LINKS / review.width))
+    whole = int(review.overall.decisions.sum()) // (step * review.width)
+    if whole < 2:
+        why = f"A trend needs at least {2 * FEWEST_LINKS} scored links."
+        return Chart(key, title, why, wide=True)
+    # The last group also takes the links that are left over.
+    edges = [*range(0, whole * step, step), None]
+    groups = [review.stretches[start:stop] for start, stop in pairwise(edges)]
+    counts, middles = [total(group) for group in groups], [group[step // 2] for group in groups]
+    scores = [each.scores() for each in counts]
+    seq, times = [middle.seq for middle in middles], _times(middles)
+    x = _dates(times) if times else seq
+
+    distrust = [float(each.decisions[0].sum() / each.decisions.sum()) for each in counts]
+    traces = [
+        line("AUC", x, [each.auc for each in scores], BLUE),
+        line("Macro-F1", x, [each.macro_f1 for each in scores], TEAL),
+        line("Threshold", x, [middle.threshold for middle in middles], AMBER, yaxis="y2"),
+        line("Share of distrust", x, distrust, GREY, yaxis="y2"),
+    ]
+    marks = review.drift.marks
+    shown = marks[:: math.ceil(len(marks) / MOST_MARKS) or 1]
+    places = _dates(np.interp(shown, seq, times)) if times else shown
+    dashed = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "name": "Drift"}
+    dashed |= {"line": {"color": RED, "dash": "dash", "width": 1.5}, "legendgroup": "drift"}
+    along = axis("Time (UTC)", type="date") if times else axis("Predictions so far")
+    layout = {
+        "height": 420,
+        "hovermode": "x unified",
+        "hoversubplots": "axis",
+        "xaxis": along | {"anchor": "y2"},
+        "yaxis": axis("Quality", domain=[0.42, 1], hoverformat=".3f"),
+        "yaxis2": axis("Threshold", domain=[0, 0.34], hoverformat=".3f", rangemode="tozero"),
+        "shapes": [
+            dashed | {"x0": at, "x1": at, "showlegend": not n} for n, at in enumerate(places)
+        ],
+    }
+
+    first, last = scores[0].auc, scores[-1].auc
+    trend = f"AUC went from {first:.3f} to {last:.3f}. " if first and last else ""
+    drifts = {0: "No drift was noticed.", 1: "Drift was noticed once."}
+    finding = trend + drifts.get(len(marks), f"Drift was noticed {len(marks):,} times.")
+    guide = (
+        f"Each point scores about {step * review.width:,} consecutive links, and higher is better."
+        " Trust is predicted above the threshold, which the model moves by itself."
+        " A dashed line marks drift: the error rose by more than chance."
+    )
+    return Chart(key, title, finding, guide, traces, layout, wide=True)
+
+
+def _times(stretches: list[Stretch]) -> list[float] | None:
+    """Their times, unless some are missing, absurd, equal or out of order."""
+    times = np.array([stretch.ts for stretch in stretches], float)
+    in_order = (np.diff(times, prepend=0, append=YEAR_2200) > 0).all()
+    return times.tolist() if in_order else None
+
+
+def _dates(seconds: ArrayLike) -> list[str]:
+    """As text, because plotly moves some numbers into the reader's time zone."""
+    return np.multiply(seconds, 1000).astype("datetime64[ms]").astype(str).tolist()
+
+
 CURVE_POINTS = 200
 CALIBRATION_POINTS = 10
 FEWEST_OF_A_SIGN = 10
 """Behind an AUC. With fewer, it would show only noise."""
 
 
-def precision_recall(counts: Counts) -> Panel:
+def precision_recall(counts: ScoreCounts) -> Chart:
     key, title = "distrust", "Catching distrust"
     (caught, missed), (false_alarms, _) = counts.decisions.tolist()
     if not caught + missed:
-        return Panel(key, title, "The log holds no distrust, so there was none to catch.")
+        return Chart(key, title, "The log holds no distrust, so there was none to catch.")
     found, flagged = counts.ranks[0].cumsum(), counts.ranks.sum(axis=0).cumsum()
     cuts = np.unique(found.searchsorted(np.linspace(0, found[-1], CURVE_POINTS + 1)[1:]))
     base_rate = float(found[-1] / flagged[-1])
@@ -63,10 +140,10 @@ def precision_recall(counts: Counts) -> Panel:
         " curve is to the top right, the better. Hover to find the threshold for a trade-off."
     )
     layout = {"xaxis": share_axis("Recall"), "yaxis": share_axis("Precision")}
-    return Panel(key, title, finding, guide, traces, layout)
+    return Chart(key, title, finding, guide, traces, layout)
 
 
-def calibration(counts: Counts) -> Panel:
+def calibration(counts: ScoreCounts) -> Chart:
     sums = counts.by_p_trust(CALIBRATION_POINTS)
     links, trusted, expected = sums[:, sums[0] > 0]
     observed = line(
@@ -82,7 +159,7 @@ def calibration(counts: Counts) -> Panel:
         "<extra></extra>",
     )
     gap = 100 * (counts.scores().calibration_error or 0)
-    return Panel(
+    return Chart(
         "calibration",
         "Calibration",
         f"On average, p_trust is {gap:.1f} percentage points from the share that really was trust.",
@@ -93,7 +170,7 @@ def calibration(counts: Counts) -> Panel:
     )
 
 
-def evidence(review: Review) -> Panel:
+def evidence(review: Review) -> Chart:
     key, title = "evidence", "Quality by evidence"
     names = [
         f"{low}\N{EN DASH}{high - 1}" if low else "none" for low, high in pairwise(EVIDENCE_LEVELS)
@@ -105,7 +182,7 @@ def evidence(review: Review) -> Panel:
     ]
     if all(score is None for scores in traces[::2] for score in scores["y"]):
         why = f"An AUC needs at least {FEWEST_OF_A_SIGN} links of each sign at one level."
-        return Panel(key, title, why, wide=True)
+        return Chart(key, title, why, wide=True)
     links = int(review.by_evidence.sum())
     strangers = 1 - review.by_evidence[1:, 1:].sum() / links
     layout = {
@@ -116,7 +193,7 @@ def evidence(review: Review) -> Panel:
         "yaxis": axis("AUC", domain=[0.36, 1]),
         "yaxis2": axis("Links", domain=[0, 0.26], tickformat=".0%"),
     }
-    return Panel(
+    return Chart(
         key,
         title,
         f"In {strangers:.1%} of {counting(links, 'link')}, one end or both had no history.",

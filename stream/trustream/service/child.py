@@ -15,8 +15,7 @@ from prometheus_client import CollectorRegistry, Counter
 from prometheus_client.core import Metric
 
 from trustream.errors import TrustreamError
-from trustream.service.pulse import STALLED_SECONDS, STUCK_SECONDS, Pulse
-from trustream.service.timer import Every
+from trustream.service.health import STALLED_SECONDS, STUCK_SECONDS, Every, Health
 
 FIRST_RESTART_SECONDS = 2
 LONGEST_RESTART_SECONDS = 60
@@ -42,7 +41,7 @@ class RestartError(TrustreamError):
     exit_status = os.EX_TEMPFAIL
 
 
-class Report(NamedTuple):
+class ChildStatus(NamedTuple):
     families: list[Metric]
     trouble: str | None
     silence: float = 0.0
@@ -74,7 +73,7 @@ class Child:
         self._taken: set[str] = set()
         self._kills: list[float] = []
         self._is_hung = False
-        self._note(Report(self._idle, "starting"))
+        self._note(ChildStatus(self._idle, "starting"))
 
     @contextmanager
     def running(self, registry: CollectorRegistry) -> Iterator[None]:
@@ -140,7 +139,7 @@ class Child:
         child.kill()
         child.join()
         listener.join()
-        self._note(Report(self._idle, "starting again after it ended: see the log"))
+        self._note(ChildStatus(self._idle, "starting again after it ended: see the log"))
         self._is_hung = False
         return child.exitcode or 0
 
@@ -171,7 +170,7 @@ class Child:
                 self._kills.append(time.monotonic())
                 return
 
-    def _note(self, report: Report) -> None:
+    def _note(self, report: ChildStatus) -> None:
         self._report, self._heard = report, time.monotonic()
 
 
@@ -180,16 +179,18 @@ def back_off(failures: int, first: float, longest: float) -> float:
     return min(first * 2 ** min(failures, 32), longest)
 
 
-def relay(parent: Connection, registry: CollectorRegistry, pulse: Pulse) -> None:
+def relay(parent: Connection, registry: CollectorRegistry, health: Health) -> None:
     """In the child: keep telling the parent how it is, and stop if the parent was killed."""
 
     def tell() -> None:
         metrics, told = Every(METRICS_SECONDS), None
         with suppress(OSError):
             while True:
-                if (trouble := pulse.why_unready()) != told or metrics.is_due():
-                    parent.send(Report(list(registry.collect()), told := trouble, pulse.silence()))
+                if (trouble := health.why_unready()) != told or metrics.is_due():
+                    parent.send(
+                        ChildStatus(list(registry.collect()), told := trouble, health.silence())
+                    )
                 time.sleep(RELAY_SECONDS)
-        pulse.stopping = True
+        health.stopping = True
 
     threading.Thread(target=tell, name="relay", daemon=True).start()

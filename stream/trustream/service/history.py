@@ -7,15 +7,15 @@ import msgspec
 
 from trustream.engine.state import State
 from trustream.errors import TrustreamError
-from trustream.kafka.admin import Admin, Layout
+from trustream.kafka.admin import Admin, TopicLayout
 from trustream.kafka.journal import Cursor
 from trustream.settings import Settings
-from trustream.storage.snapshots import Shelf, StoreError
+from trustream.snapshots.store import SnapshotStore, StoreError
 
 RESTORE = "run with --init-from a snapshot or a replay's state, an empty --state and a new journal"
 
 
-class Stamp(msgspec.Struct, frozen=True):
+class JournalPosition(msgspec.Struct, frozen=True):
     """The service's own facts in a snapshot."""
 
     cursor: Cursor
@@ -31,31 +31,33 @@ class Stamp(msgspec.Struct, frozen=True):
         return replace(state, facts=state.facts | {"service": msgspec.to_builtins(self)})
 
 
-def newest_snapshot(shelf: Shelf, admin: Admin, after: int = -1) -> tuple[int, State, Stamp] | None:
+def newest_snapshot(
+    store: SnapshotStore, admin: Admin, after: int = -1
+) -> tuple[int, State, JournalPosition] | None:
     """The newest intact snapshot, which must belong to the journal that is there now."""
-    found = shelf.newest_numbered(after)
+    found = store.newest_numbered(after)
     if not found:
         return None
     number, state = found
-    stamp = Stamp.of(state.facts)
-    if not stamp:
+    position = JournalPosition.of(state.facts)
+    if not position:
         raise TrustreamError(
             "--state holds the state of a replay. Give that as --init-from, and an empty --state."
         )
-    check_journal(stamp.cursor, admin.cluster.journal, admin.layout([admin.cluster.journal]))
-    return number, state, stamp
+    check_journal(position.cursor, admin.cluster.journal, admin.layout([admin.cluster.journal]))
+    return number, state, position
 
 
-def store(shelf: Shelf, number: int, state: State, occasion: str) -> None:
+def save_verified(store: SnapshotStore, number: int, state: State, occasion: str) -> None:
     """Write a state that the journal cannot go on without, and read it back."""
     try:
-        shelf.save(number, state)
-        shelf.verify(number)
+        store.save(number, state)
+        store.verify(number)
     except StoreError as error:
         raise TrustreamError(f"{error}. {occasion} needs a writable --state with room.") from None
 
 
-def check_journal(cursor: Cursor, journal: str, layout: Layout) -> None:
+def check_journal(cursor: Cursor, journal: str, layout: TopicLayout) -> None:
     if cursor.topic_ids.get(journal) != layout.ids[journal]:
         raise TrustreamError(
             f"{journal} is not the journal that the snapshots in --state belong to: it was"

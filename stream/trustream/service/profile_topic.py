@@ -12,8 +12,8 @@ from typing import NamedTuple
 from trustream.engine.erasures import Erasures
 from trustream.kafka.admin import Admin, distance
 from trustream.kafka.cluster import Offsets
+from trustream.kafka.producer import Records
 from trustream.kafka.reader import IDLE_SECONDS, Reader
-from trustream.kafka.sending import Records
 
 HEADER = "trustream.forgets"
 

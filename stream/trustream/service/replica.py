@@ -15,18 +15,24 @@ import polars as pl
 from msgspec.structs import replace
 
 from trustream.engine.engine import SEMANTICS, Applied, Engine
+from trustream.engine.events import IS_ANSWERED
 from trustream.engine.migrations import OLD_SEMANTICS
 from trustream.errors import TrustreamError
 from trustream.kafka.admin import Admin
 from trustream.kafka.errors import BrokerError, OffsetGoneError
 from trustream.kafka.journal import Claim, Cursor, Entry, Epoch, JournalReader, Step, events_of
 from trustream.observe.metrics import ReplicaMetrics
-from trustream.service.history import RESTORE, Stamp, adopted, check_journal, newest_snapshot, store
-from trustream.service.pulse import CHECK_SECONDS, Pulse
-from trustream.service.timer import Every
+from trustream.service.health import CHECK_SECONDS, Every, Health
+from trustream.service.history import (
+    RESTORE,
+    JournalPosition,
+    adopted,
+    check_journal,
+    newest_snapshot,
+    save_verified,
+)
 from trustream.settings import Settings
-from trustream.storage.snapshots import Shelf
-from trustream_core.kinds import Kind
+from trustream.snapshots.store import SnapshotStore
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +42,7 @@ class Committed:
     """An engine that has applied the journal up to `offset`, and nothing else."""
 
     engine: Engine
-    stamp: Stamp
+    position: JournalPosition
     offset: int
 
 
@@ -48,9 +54,9 @@ class Replica:
     def __init__(
         self,
         admin: Admin,
-        shelf: Shelf,
+        store: SnapshotStore,
         metrics: ReplicaMetrics,
-        pulse: Pulse,
+        health: Health,
         on_forget: Callable[[list[str]], None] = lambda _: None,
     ) -> None:
         self.model: Committed | None = None
@@ -62,7 +68,7 @@ class Replica:
         self._on_forget = on_forget
         self._ends: deque[tuple[int, float]] = deque(maxlen=3600)
         """Where the journal ended when, for the ends that have not been reached."""
-        self._admin, self._shelf, self._metrics, self._pulse = admin, shelf, metrics, pulse
+        self._admin, self._store, self._metrics, self._health = admin, store, metrics, health
         self._topic = admin.cluster.journal
         self._loaded = -1
         self._diverged_at: int | None = None
@@ -85,7 +91,7 @@ class Replica:
                 with closing(self._read()) as progress:
                     for offset, keeps_up in progress:
                         if on_duty:
-                            self._pulse.ready = keeps_up
+                            self._health.ready = keeps_up
                         yield offset
                 continue
             except (HistoryGapError, OffsetGoneError) as error:
@@ -103,13 +109,17 @@ class Replica:
         The snapshot that this writes is the only way into the next epoch, for every process.
         """
         # A leader before this one may have got as far, and others may have loaded its snapshot.
-        if self.model and self.model.stamp.semantics < SEMANTICS and self._load(self.model.offset):
+        if (
+            self.model
+            and self.model.position.semantics < SEMANTICS
+            and self._load(self.model.offset)
+        ):
             self.catch_up(claimed)
-        if self.model and self.model.stamp.semantics < SEMANTICS:
-            old, stamp = self.model.engine, replace(self.model.stamp, semantics=SEMANTICS)
+        if self.model and self.model.position.semantics < SEMANTICS:
+            old, position = self.model.engine, replace(self.model.position, semantics=SEMANTICS)
             engine = Engine(old.settings, old.export())
-            store(self._shelf, claimed, stamp.on(engine.export()), "An upgrade")
-            self.model, self._loaded = Committed(engine, stamp, claimed), claimed
+            save_verified(self._store, claimed, position.on(engine.export()), "An upgrade")
+            self.model, self._loaded = Committed(engine, position, claimed), claimed
 
     def discard(self) -> None:
         """Drop a model that may be ahead of the journal."""
@@ -129,7 +139,7 @@ class Replica:
         with closing(JournalReader(self._admin.cluster, start)) as journal:
             keeps_up, end = False, self._check()
             while True:
-                self._pulse.beat()
+                self._health.heartbeat()
                 if check.is_due():
                     # Keeping up is being no further behind than the time between two checks.
                     keeps_up, end = journal.offset >= end, self._check()
@@ -151,27 +161,29 @@ class Replica:
             some: tuple[Any, ...]
             some, offsets = zip(*run, strict=True)
             model, cursors = self.model, [entry.cursor for entry in some]
-            if not model or not all(map(Cursor.follows, cursors, [model.stamp.cursor, *cursors])):
+            if not model or not all(
+                map(Cursor.follows, cursors, [model.position.cursor, *cursors])
+            ):
                 raise HistoryGapError
             if kind is Step:
                 self._replay(model, some, offsets[-1])
             else:
                 self._adopt(model, some[-1])
-            model.stamp, model.offset = replace(model.stamp, cursor=cursors[-1]), offsets[-1]
+            model.position, model.offset = replace(model.position, cursor=cursors[-1]), offsets[-1]
 
     def _adopt(self, model: Committed, epoch: Epoch) -> None:
         _check_known(epoch.semantics)
-        if epoch.semantics != model.stamp.semantics:
+        if epoch.semantics != model.position.semantics:
             raise HistoryGapError  # the leader has upgraded the model, and stored it
         engine = with_settings(model.engine, adopted(epoch.settings))
         if engine is not model.engine:
             model.engine, self.applied = engine, None
 
     def _replay(self, model: Committed, steps: Sequence[Step], offset: int) -> None:
-        if model.stamp.semantics not in (SEMANTICS, *OLD_SEMANTICS):
+        if model.position.semantics not in (SEMANTICS, *OLD_SEMANTICS):
             raise TrustreamError(
-                f"the journal holds events applied with semantics version {model.stamp.semantics},"
-                f" and this release has version {SEMANTICS}. Stop every learner of the earlier"
+                f"the journal holds events of semantics version {model.position.semantics}, and"
+                f" this release has version {SEMANTICS}. Stop every learner of the earlier"
                 " release with SIGTERM, the leader last, so that a snapshot covers them."
             )
         batch, lengths = events_of(steps)
@@ -179,7 +191,7 @@ class Replica:
         self._on_forget([user for step in steps for user in step.forgotten])
         if self.applied is not None:
             self.applied.append(batch)
-        if model.stamp.semantics != SEMANTICS:
+        if model.position.semantics != SEMANTICS:
             return  # the same events are answered, but with other scores
         is_same = _checksums(batch, applied, lengths) == [s.checksum for s in steps]
         if not is_same and self._diverged_at is None:
@@ -189,14 +201,14 @@ class Replica:
 
     def _load(self, after: int = -1) -> bool:
         """Take a newer snapshot than the last one, if there is one."""
-        found = newest_snapshot(self._shelf, self._admin, max(after, self._loaded))
+        found = newest_snapshot(self._store, self._admin, max(after, self._loaded))
         if not found:
             return False
-        number, state, stamp = found
-        _check_known(stamp.semantics)
+        number, state, position = found
+        _check_known(position.semantics)
         self.model = self.applied = None  # two models at once may not fit in memory
         engine = Engine(adopted(state.facts["settings"]), state, upgrade=False)
-        self.model = Committed(engine, stamp, number)
+        self.model = Committed(engine, position, number)
         self._loaded, self._diverged_at = number, None
         self._metrics.loads.inc()
         return True
@@ -204,7 +216,9 @@ class Replica:
     def _check(self) -> int:
         """Stop if the journal was recreated. Returns its end."""
         if self.model:
-            check_journal(self.model.stamp.cursor, self._topic, self._admin.layout([self._topic]))
+            check_journal(
+                self.model.position.cursor, self._topic, self._admin.layout([self._topic])
+            )
         asked, end = time.time(), self._admin.journal_end()
         self._ends.append((end, asked))
         return end
@@ -222,7 +236,7 @@ def checksum(predictions: pl.DataFrame) -> int:
 
 def _checksums(batch: pl.DataFrame, applied: Applied, lengths: Iterable[int]) -> list[int]:
     """Those of the steps, of these lengths, that make up the batch."""
-    is_answered = batch["kind"].to_numpy() <= Kind.QUERY
+    is_answered = IS_ANSWERED.take(batch["kind"].to_numpy())
     is_answered[[fault.place for fault in applied.refused]] = False
     ends = np.flatnonzero(is_answered).searchsorted([0, *accumulate(lengths)])
     return [checksum(applied.predictions[start:end]) for start, end in pairwise(ends.tolist())]

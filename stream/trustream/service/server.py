@@ -1,24 +1,64 @@
-"""The server: it holds the committed model and the published profiles, and writes nothing."""
+"""A server's copy of the profiles topic.
+
+The server: it holds the committed model and the published profiles, and writes nothing.
+"""
 
 import gc
 import logging
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 
-from trustream.kafka.admin import Admin
-from trustream.kafka.cluster import Cluster
+from trustream.kafka.admin import Admin, TopicLayout, distance
+from trustream.kafka.cluster import Cluster, Offsets
 from trustream.kafka.topics import ensure_topics
+from trustream.lookups.served import Lookups, Profiles
 from trustream.observe.metrics import ServerMetrics
-from trustream.service.plan import Plan, shelf_of
-from trustream.service.profile_follower import ProfileFollower
-from trustream.service.pulse import Pulse
+from trustream.service.health import Every, Health
+from trustream.service.options import RunOptions, store_of
+from trustream.service.profile_topic import ProfileReader
 from trustream.service.replica import Replica
-from trustream.service.timer import Every
 from trustream.web.endpoint import Endpoint
-from trustream.web.lookups import Lookups
 from trustream.web.metrics import LookupMetrics
+
+
+class ProfileFollower:
+    """After a failure it goes on where it was, or it would take back what forgets have erased."""
+
+    def __init__(self, admin: Admin, health: Health, lookups: Lookups) -> None:
+        self._admin, self._health, self._lookups = admin, health, lookups
+        self._layout: TopicLayout | None = None
+        self._offsets: Offsets = {}
+
+    @contextmanager
+    def following(self) -> Iterator[Callable[[], None]]:
+        """Look-ups have a whole copy once this is entered. Yields what reads on, a little."""
+        topics = [self._admin.cluster.profiles]
+        layout, starts = self._admin.layout(topics), self._admin.starts(topics)
+        resumes = layout == self._layout and not distance(self._offsets, starts)
+        with closing(ProfileReader(self._admin, self._offsets if resumes else starts)) as reader:
+            if not resumes:
+                self._lookups.profiles = self._read_all(reader)
+                self._layout, self._offsets = layout, reader.offsets
+
+            def read_on() -> None:
+                self._read(reader, self._lookups.profiles)
+                self._offsets = reader.offsets
+
+            yield read_on
+
+    def _read_all(self, reader: ProfileReader) -> Profiles:
+        profiles = Profiles()
+        while reader.is_behind:
+            self._read(reader, profiles)
+        return profiles
+
+    def _read(self, reader: ProfileReader, profiles: Profiles) -> None:
+        self._health.heartbeat()
+        for change in reader.read():
+            profiles.put(*change)
+
 
 SHOW_SECONDS = 0.25
 """The journal's steps are read and shown together, which leaves the GIL to look-ups meanwhile."""
@@ -27,23 +67,23 @@ logger = logging.getLogger(__name__)
 
 
 class Server:
-    def __init__(self, plan: Plan, pulse: Pulse) -> None:
+    def __init__(self, options: RunOptions, health: Health) -> None:
         self.metrics = ServerMetrics()
-        self._config, self._pulse = plan.settings().service, pulse
+        self._config, self._health = options.settings().service, health
         self._endpoint = Endpoint.of(self._config)
-        self._admin = Admin(Cluster.of(plan.settings()))
+        self._admin = Admin(Cluster.of(options.settings()))
         self._lookups = Lookups(self._config.http_max_age)
-        shelf = shelf_of(self._config, "snapshot")
-        self._replica = Replica(self._admin, shelf, self.metrics, pulse, self._lookups.forget)
-        self._profiles = ProfileFollower(self._admin, pulse, self._lookups)
+        store = store_of(self._config, "snapshot")
+        self._replica = Replica(self._admin, store, self.metrics, health, self._lookups.forget)
+        self._profiles = ProfileFollower(self._admin, health, self._lookups)
         self._shown_offset = -1
         self.metrics.profiles.set_function(lambda: len(self._lookups.profiles))
         if self._endpoint:
-            pulse.conditions.append(self._lookups.why_unready)
+            health.conditions.append(self._lookups.why_unready)
 
     def run(self) -> None:
         with self._answering(self._endpoint) if self._endpoint else nullcontext():
-            self._pulse.persist(self._follow)
+            self._health.persist(self._follow)
 
     @contextmanager
     def _answering(self, endpoint: Endpoint) -> Iterator[None]:
@@ -67,7 +107,7 @@ class Server:
                 if self._endpoint:
                     self._show()
                 keeps_up = time.time() - self._replica.as_of <= self._config.http_max_age
-                self._pulse.ready = keeps_up
+                self._health.ready = keeps_up
                 # An old forget must not erase the profile of a user who has since come back.
                 if keeps_up:
                     read_profiles()

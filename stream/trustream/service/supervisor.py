@@ -1,12 +1,16 @@
-"""One process of the service: its role, its probes, and under `all` the other roles beside it."""
+"""One process of the service: its role, its probes, and under `all` the other roles beside it.
+
+What a process tells of itself, whatever its role.
+"""
 
 import logging
 import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
+from importlib.metadata import version
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
@@ -14,81 +18,82 @@ from prometheus_client import CollectorRegistry
 
 from trustream.compilation import use_cache
 from trustream.errors import TrustreamError
+from trustream.observe.endpoint import serving
 from trustream.observe.logs import log_as
-from trustream.observe.metrics import ChildMetrics, RefreshMetrics
+from trustream.observe.metrics import ChildMetrics, ProcessMetrics, RefreshMetrics
 from trustream.service.child import RELAY_SECONDS, Child, relay
-from trustream.service.plan import Plan
-from trustream.service.probes import probed
-from trustream.service.pulse import Pulse
-from trustream.service.refresher import Refresher
+from trustream.service.health import Health
+from trustream.service.options import RunOptions
+from trustream.service.refresher.role import Refresher
+from trustream.settings.schema import ServiceConfig
 from trustream.web.endpoint import Endpoint
 
 if TYPE_CHECKING:
-    from trustream.service.learner import Learner
+    from trustream.service.learner.role import Learner
     from trustream.service.server import Server
 
 logger = logging.getLogger(__name__)
 
 
-def run(role: str, plan: Plan) -> None:
+def run(role: str, options: RunOptions) -> None:
     """Run until a signal, or until going on would not be safe. Ends the process."""
-    with _process(role, plan) as pulse:
+    with _process(role, options) as health:
         if role == "refresher":
-            _supervise_refresher(plan, pulse)
+            _supervise_refresher(options, health)
         else:
-            _work(role, plan, pulse)
+            _work(role, options, health)
 
 
-def _work(role: str, plan: Plan, pulse: Pulse) -> None:
-    worker = _worker(role, plan, pulse)
+def _work(role: str, options: RunOptions, health: Health) -> None:
+    worker = _worker(role, options, health)
     registry = worker.metrics.registry
-    children = _children(plan, pulse, registry) if role == "all" else []
-    with probed(role, plan.settings().service, pulse, registry), ExitStack() as stack:
+    children = _children(options, health, registry) if role == "all" else []
+    with probed(role, options.settings().service, health, registry), ExitStack() as stack:
         for child in children:
             stack.enter_context(child.running(registry))
         worker.run()
 
 
-def _supervise_refresher(plan: Plan, pulse: Pulse) -> None:
+def _supervise_refresher(options: RunOptions, health: Health) -> None:
     """Even alone it works in a child, because only another process can end a hung training."""
     metrics = ChildMetrics()
-    child = _child("refresher", plan, metrics, alone=True)
-    pulse.conditions.append(child.why_unready)
-    pulse.ready = True
+    child = _child("refresher", options, metrics, alone=True)
+    health.conditions.append(child.why_unready)
+    health.ready = True
 
     def wait() -> None:
         time.sleep(RELAY_SECONDS)
         if child.failure:  # it has logged the cause
             os._exit(child.failure)
 
-    config, registry = plan.settings().service, metrics.registry
+    config, registry = options.settings().service, metrics.registry
     with (
-        probed("refresher", config, pulse, registry, lambda: child.pid or "self"),
+        probed("refresher", config, health, registry, lambda: child.pid or "self"),
         child.running(registry),
     ):
-        pulse.persist(wait)
+        health.persist(wait)
 
 
-def _worker(role: str, plan: Plan, pulse: Pulse) -> "Refresher | Learner | Server":
+def _worker(role: str, options: RunOptions, health: Health) -> "Refresher | Learner | Server":
     if role == "refresher":
-        return Refresher(plan, pulse)
+        return Refresher(options, health)
     # A refresher loads JAX only when it trains.
-    from trustream.service.learner import Learner
+    from trustream.service.learner.role import Learner
     from trustream.service.server import Server
 
     use_cache()
-    return Server(plan, pulse) if role == "server" else Learner(plan, pulse)
+    return Server(options, health) if role == "server" else Learner(options, health)
 
 
 @contextmanager
-def _process(role: str, plan: Plan) -> Iterator[Pulse]:
+def _process(role: str, options: RunOptions) -> Iterator[Health]:
     """Ends the process without waiting for threads, because training cannot be interrupted."""
     log_as("text", role)  # until the settings are known to be good
-    pulse, status = Pulse(), 0
-    pulse.stop_on_signals()
+    health, status = Health(), 0
+    health.stop_on_signals()
     try:
-        log_as(plan.settings().service.log_format, role)
-        yield pulse
+        log_as(options.settings().service.log_format, role)
+        yield health
     except TrustreamError as error:
         logger.error("Stopping: %s", error)
         status = error.exit_status
@@ -99,26 +104,48 @@ def _process(role: str, plan: Plan) -> Iterator[Pulse]:
     os._exit(status)
 
 
-def _children(plan: Plan, pulse: Pulse, registry: CollectorRegistry) -> list[Child]:
+def _children(options: RunOptions, health: Health, registry: CollectorRegistry) -> list[Child]:
     metrics = ChildMetrics()
-    children = [_child("refresher", plan, metrics)]
-    if endpoint := Endpoint.of(plan.settings().service):
+    children = [_child("refresher", options, metrics)]
+    if endpoint := Endpoint.of(options.settings().service):
         endpoint.listen().close()  # a port in use stops the service, and not just its server
-        children.append(server := _child("server", plan, metrics))
-        pulse.conditions.append(server.why_unready)
+        children.append(server := _child("server", options, metrics))
+        health.conditions.append(server.why_unready)
     registry.register(metrics.registry)
     return children
 
 
-def _child(role: str, plan: Plan, metrics: ChildMetrics, *, alone: bool = False) -> Child:
+def _child(role: str, options: RunOptions, metrics: ChildMetrics, *, alone: bool = False) -> Child:
     idle = RefreshMetrics().registry.collect() if role == "refresher" else ()
-    main = partial(_run_child, role, plan, 19 if role == "refresher" and not alone else 0)
+    main = partial(_run_child, role, options, 19 if role == "refresher" and not alone else 0)
     return Child(role, main, metrics.restarts.labels(role), idle, essential=alone)
 
 
-def _run_child(role: str, plan: Plan, niceness: int, parent: Connection) -> None:
+def _run_child(role: str, options: RunOptions, niceness: int, parent: Connection) -> None:
     os.nice(niceness)
-    with _process(role, plan) as pulse:
-        worker = _worker(role, plan, pulse)
-        relay(parent, worker.metrics.registry, pulse)
+    with _process(role, options) as health:
+        worker = _worker(role, options, health)
+        relay(parent, worker.metrics.registry, health)
         worker.run()
+
+
+def probed(
+    role: str,
+    config: ServiceConfig,
+    health: Health,
+    registry: CollectorRegistry,
+    pid: Callable[[], int | str] = lambda: "self",
+) -> AbstractContextManager[None]:
+    """Serve the role's metrics and the probes, if there is a port for them."""
+    release = version("trustream")
+    logger.info("Starting trustream %s on the topics %s.*", release, config.prefix)
+    if not config.metrics_port:
+        return nullcontext()
+    metrics = ProcessMetrics(role, release, pid)
+    metrics.ready.set_function(lambda: health.ready)
+    metrics.silence.set_function(health.silence)
+    metrics.snapshot_every.set(config.snapshot_every)
+    metrics.refresh_every.set(config.refresh_every)
+    registry.register(metrics.registry)
+    probes = {"/healthz": health.why_stuck, "/readyz": health.why_unready}
+    return serving(config.metrics_host, config.metrics_port, registry, probes)

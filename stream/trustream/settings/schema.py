@@ -1,14 +1,67 @@
-"""The tree of settings. Each section is declared beside the code that uses it."""
+"""Bounds on the population, and so on memory. An event that would pass one is dead-lettered.
 
-from typing import Any, Literal
+Settings of the Kafka service. None of them changes what the models compute.
 
-from pydantic import BaseModel, ConfigDict, field_validator, model_serializer
+The tree of settings. Each section is declared beside the code that uses it.
+"""
 
-from trustream.settings.caps import Caps
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from annotated_types import Ge, Interval
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_serializer
+
 from trustream.settings.mapping import Source
-from trustream.settings.service import ServiceConfig
 from trustream_core.profiles.config import ProfileConfig
 from trustream_core.signs.config import SignConfig
+
+
+@dataclass(frozen=True)
+class Caps:
+    # The link table has 27 bits for a row, and forgotten users hold theirs until a sweep.
+    users: Annotated[int, Interval(ge=2, le=100_000_000)] = 50_000_000
+    links: Annotated[int, Interval(ge=1, le=1_000_000_000)] = 1_000_000_000
+    """Pairs of users with any relation, in either direction."""
+    labels: Annotated[int, Interval(ge=1)] = 10_000
+    """Different labels in use."""
+
+
+Seconds = Annotated[float, Interval(gt=0, le=1e8)]
+
+
+@dataclass(frozen=True)
+class ServiceConfig:
+    bootstrap_servers: str | None = None
+    """Kafka's brokers, as HOST:PORT with commas between them."""
+    kafka_config: str | None = None
+    """A file of librdkafka properties for every client, such as those of SASL and TLS."""
+    state: str | None = None
+    """The folder or fsspec URL of the snapshots. Every process of a service shares it."""
+    prefix: Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")] = "trustream"
+    """The start of every topic, group and transactional id."""
+    partitions: Annotated[int, Ge(1)] = 8
+    """Of the events, predictions and profiles topics, when trustream creates them."""
+    replicas: Annotated[int, Ge(1)] | None = None
+    """Of the topics that trustream creates. By default one on each broker, up to three."""
+    refresh_every: Seconds = 60
+    """From the end of one refresh of the profiles to the start of the next."""
+    snapshot_every: Seconds = 60
+    """From the end of one snapshot to the start of the next, or `refresh_every` if shorter."""
+    keep_journal: Annotated[float, Interval(ge=0, le=1e8)] = 3600
+    """Seconds for which applied events stay in the journal, even when snapshots cover them."""
+    session_timeout: Annotated[float, Interval(ge=1, le=300)] = 6
+    """Seconds of silence after which a leader is replaced. By default brokers refuse under 6."""
+    metrics_host: str = "127.0.0.1"
+    metrics_port: Annotated[int, Interval(ge=1, le=65535)] | None = None
+    """Where /metrics, /healthz and /readyz are served, if anywhere."""
+    http: str | None = None
+    """Where look-ups are served, as HOST:PORT or a PORT on loopback, if anywhere."""
+    http_token_file: str | None = None
+    """Holds the bearer token of look-ups. Any address but loopback needs one."""
+    http_max_age: Annotated[float, Interval(ge=2, le=1e8)] = 5
+    """A server whose answers may lack more than this many seconds of the journal is not ready."""
+    log_format: Literal["text", "json"] = "text"
+
 
 Preset = Literal["default", "paper"]
 

@@ -9,7 +9,7 @@ import h11
 import msgspec
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from trustream.web.answers import Problem
+from trustream.lookups.answers import Problem
 
 MAX_HEAD_BYTES = 64 * 1024
 PIECE_BYTES = 4096
@@ -25,7 +25,7 @@ NOT_HTTP = Problem(
 )
 
 
-class Connection(H11Protocol):
+class HttpConnection(H11Protocol):
     _deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from trustream.errors import TrustreamError, UsageError
-from trustream.settings.service import ServiceConfig
+from trustream.settings.schema import ServiceConfig
 
 EXTRA = "h11", "litestar", "uvicorn", "uvloop"
 ADDRESS = re.compile(r"(?:(?:\[(?P<v6>[^]]+)\]|(?P<host>[^:/]*)):)?(?P<port>[0-9]{1,5})")

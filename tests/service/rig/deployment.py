@@ -15,9 +15,9 @@ from tests.service.rig.process import Process
 from tests.service.rig.waiting import PATIENCE, wait_until
 from trustream.kafka.admin import Admin, distance
 from trustream.kafka.cluster import Cluster
-from trustream.kafka.sending import Records, deliver
+from trustream.kafka.producer import Records, deliver
 from trustream.kafka.topics import ensure_topics
-from trustream.storage.snapshots import Shelf
+from trustream.snapshots.store import SnapshotStore
 
 BRISK = ("--set=service.snapshot_every=0.3", "--set=service.keep_journal=0")
 """Options with which snapshots and truncation happen all the time."""
@@ -41,7 +41,7 @@ class Deployment:
 
     @property
     def snapshots(self):
-        return Shelf(self.state)
+        return SnapshotStore(self.state)
 
     @property
     def where(self):

@@ -17,8 +17,8 @@ from trustream.kafka import cluster
 from trustream.kafka.admin import Admin
 from trustream.kafka.errors import failure
 from trustream.kafka.journal import JournalReader
-from trustream.service import offsets, profile_writer, refresher
-from trustream.storage.snapshots import Shelf
+from trustream.service.refresher import profile_writer
+from trustream.snapshots.store import SnapshotStore
 
 TRAPS = Path(os.environ["TRAPS"])
 SABOTAGE = os.environ.get("SABOTAGE")
@@ -82,13 +82,13 @@ def wrap(owner, name):
     return install
 
 
-@wrap(Shelf, "_write")
-def _(write, shelf, path, *data):
-    write(shelf, path, *data)
+@wrap(SnapshotStore, "_write")
+def _(write, store, path, *data):
+    write(store, path, *data)
     reach("manifest-written" if path.endswith(".partial") else "file-written")
 
 
-@wrap(Shelf, "save")
+@wrap(SnapshotStore, "save")
 def _(save, *arguments):
     save(*arguments)
     reach("renamed")
@@ -108,7 +108,7 @@ def _(read, *arguments):
     return read(*arguments)
 
 
-@wrap(offsets, "input_ends")
+@wrap(inputs, "input_ends")
 def _(ends, *arguments):
     reach("measuring-lag")
     if reach("measured-lag"):
@@ -116,7 +116,7 @@ def _(ends, *arguments):
     return ends(*arguments)
 
 
-@wrap(refresher, "refresh")
+@wrap(role, "refresh")
 def _(refresh, *arguments):
     if reach("training") == "spoil":
         return replace(refresh(*arguments), f1=0.0)

@@ -1,13 +1,13 @@
 """The launcher, with traps in a follower's catching up, and a pulse whose clock can run fast."""
 
 from tests.service.rig.launcher import TRAPS, main, reach, wrap
-from trustream.service.pulse import Pulse
+from trustream.service.health import Health
 from trustream.service.replica import Replica
 
 
-@wrap(Pulse, "silence")
-def _(silence, pulse):
-    return silence(pulse) * (100 if (TRAPS / "fast-clock").exists() else 1)
+@wrap(Health, "silence")
+def _(silence, health):
+    return silence(health) * (100 if (TRAPS / "fast-clock").exists() else 1)
 
 
 @wrap(Replica, "_load")

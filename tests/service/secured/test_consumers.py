@@ -23,7 +23,7 @@ from trustream.integrations.faust import App
 from trustream.kafka.access import access_of
 from trustream.kafka.admin import Admin, distance
 from trustream.kafka.cluster import Cluster
-from trustream.kafka.sending import Records, deliver
+from trustream.kafka.producer import Records, deliver
 from trustream.kafka.topics import ensure_topics
 from trustream.records import DeadLetter, Prediction, Profile
 

@@ -28,9 +28,8 @@ from trustream.kafka.cluster import Cluster
 from trustream.kafka.election import Election
 from trustream.kafka.errors import BrokerError
 from trustream.kafka.journal import Claim
-from trustream.kafka.outbox import Outbox
+from trustream.kafka.producer import Records, TransactionalProducer
 from trustream.kafka.reader import Reader
-from trustream.kafka.sending import Records
 from trustream.kafka.topics import ensure_topics
 
 pytestmark = [pytest.mark.kafka, pytest.mark.xdist_group("secured")]
@@ -210,7 +209,7 @@ def test_missing_acls_are_all_named_before_they_are_needed(site):
     missing = {
         ("topic", site.cluster.journal, "Delete"),
         ("topic", site.ratings, "Read"),
-        ("group", site.cluster.office("refresher"), "Read"),
+        ("group", site.cluster.role("refresher"), "Read"),
     }
     file = site.operator.account(set(site.acls("run")) - missing).file()
     named = re.findall(r"(\w+) on (\w+) (\S+)[,.] ", refusal(lambda: start_up(site, file)))
@@ -220,8 +219,8 @@ def test_missing_acls_are_all_named_before_they_are_needed(site):
 def work_as_the_service_does(cluster):
     admin = Admin(cluster)
     ensure_topics(admin, 2)
-    for office in ("learner", "refresher"):
-        with closing(Election(cluster, office, 2)) as election:
+    for role in ("learner", "refresher"):
+        with closing(Election(cluster, role, 2)) as election:
             wait_until(lambda election=election: election.is_won(0.1), "the office")
         topics = [*cluster.inputs, cluster.profiles, cluster.journal]
         with closing(Reader(cluster, admin.starts(topics))) as reader:
@@ -229,8 +228,8 @@ def work_as_the_service_does(cluster):
             for _ in range(20):
                 reader.read()
             outputs = [cluster.predictions, cluster.profiles, cluster.dead_letters]
-            with closing(Outbox(cluster, office, outputs)) as outbox:
-                outbox.commit([Records(t, ["ann"], [None]) for t in outputs], Claim("test"))
+            with closing(TransactionalProducer(cluster, role, outputs)) as producer:
+                producer.commit([Records(t, ["ann"], [None]) for t in outputs], Claim("test"))
     admin.truncate_journal(0)
 
 
@@ -257,7 +256,7 @@ def test_kafka_itself_needs_each_listed_acl(operator, tmp_path, monkeypatch):
 
 def test_a_missing_transactional_id_is_named(site):
     cluster = Cluster.at(None, site.cluster.prefix, site.operator.account().file())
-    message = refusal(lambda: Outbox(cluster, "learner", []))
+    message = refusal(lambda: TransactionalProducer(cluster, "learner", []))
     assert f"lacks Write on transactional-id {cluster.prefix}.learner" in message
 
 

@@ -1,0 +1,1 @@
+"""Maps users' ids to rows, and keeps the links between them."""

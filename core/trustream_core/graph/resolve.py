@@ -1,0 +1,123 @@
+"""A tray of events through ids, users and links, in one call.
+
+Each part takes a whole block of events before the next part begins, so that it can fetch their
+memory together.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, UInt32
+
+from trustream_core.graph import directory, hashing, links
+from trustream_core.graph.table import Table
+from trustream_core.runtime.loops import (
+    BLOCK,
+    MAX_BATCH,
+    Word,
+    after_touching,
+    aligned,
+    each,
+    in_blocks,
+    kernel,
+    read,
+)
+
+
+class Tables(NamedTuple):
+    users: Table
+    links: Table
+
+
+class EventBuffer(NamedTuple):
+    events: UInt32[Any, "tray 3"]  # a kind, whether it wants an answer, and epoch seconds or 0
+    page: hashing.IdBuffer  # all the sources, and then all the targets
+    size: UInt32[Any, ""]
+
+    @classmethod
+    def blank(cls) -> Self:
+        return cls(aligned(MAX_BATCH, 3), hashing.IdBuffer.blank(2 * MAX_BATCH), aligned())
+
+    def place(self, i: Word, is_target: Word | bool) -> Word:
+        return i + is_target * self.size
+
+
+class ResolvedEvent(NamedTuple):
+    """What became of an event, and all that the sign model needs of it."""
+
+    src: Word  # a row
+    dst: Word
+    new_src: Word  # whether the event created the user
+    new_dst: Word
+    too_many_users: Word
+    forward: Word  # the relations that stood from src to dst
+    backward: Word
+    too_many_links: Word
+    is_answered: Word
+    kind: Word
+    time: Word
+    src_seed: Word  # only of a new user
+    dst_seed: Word
+
+
+RESOLVED_EVENT = np.dtype([(name, np.uint32) for name in ResolvedEvent._fields])
+Lines = UInt32[Any, "tray line"]
+
+
+@kernel(static=1)
+def resolve_events(
+    keeps_links: bool, state: tuple[Tables, Lines], secret: hashing.Secret, tray: EventBuffer
+) -> tuple[Tables, Lines]:
+    """Both tables must have room for all the events. A refused event changes nothing."""
+    return in_blocks(partial(_take_block, keeps_links, secret, tray), *state, tray.size)
+
+
+def _take_block(
+    keeps_links: bool,
+    secret: hashing.Secret,
+    tray: EventBuffer,
+    tables: Tables,
+    start: Word,
+    count: Word,
+) -> tuple[Tables, Array]:
+    users, all_found = _resolve(tables.users, secret, tray, start, count)
+
+    def step(pairs: Table, i: Word) -> tuple[Table, Array]:
+        at, found = start + i, directory.Found(*read(all_found, i))
+        kind, asked, time = read(tray.events, at)
+        before = links.Before(*jnp.zeros(3, jnp.uint32))
+        if keeps_links:  # an event that was refused a user has an unknown one, and is ignored
+            pairs, before = links.step(pairs, kind, found.src, found.dst)
+        is_answered = (asked != 0) & (found.refused == 0) & (before.refused == 0)
+        src_seed = hashing.seed(tray.page, tray.place(at, False), found.new_src != 0)
+        dst_seed = hashing.seed(tray.page, tray.place(at, True), found.new_dst != 0)
+        line = *found, *before, is_answered, kind, time, src_seed, dst_seed
+        return pairs, jnp.stack(line, dtype=jnp.uint32)
+
+    def touch(i: Word) -> Word:
+        return links.touch(tables.links, *read(all_found, i)[:2])
+
+    fetched = after_touching(touch, jnp.uint32(0), count) if keeps_links else count
+    pairs, lines = each(step, tables.links, fetched, BLOCK)
+    return Tables(users, pairs), lines
+
+
+def _resolve(
+    users: Table, secret: hashing.Secret, tray: EventBuffer, start: Word, count: Word
+) -> tuple[Table, Array]:
+    def key(_: None, end: Word) -> tuple[None, Array]:
+        return None, hashing.key(secret, tray.page, tray.place(start + end // 2, end % 2))
+
+    def touch(i: Word) -> Word:
+        src, dst = read(keys, 2 * i), read(keys, 2 * i + 1)
+        return directory.touch(users, src) | directory.touch(users, dst)
+
+    def step(users: Table, i: Word) -> tuple[Table, Array]:
+        src, dst = read(keys, 2 * i), read(keys, 2 * i + 1)
+        users, found = directory.step(users, read(tray.events, start + i)[0], src, dst)
+        return users, jnp.stack(found, dtype=jnp.uint32)
+
+    _, keys = each(key, None, 2 * count, 2 * BLOCK)
+    return each(step, users, after_touching(touch, jnp.uint32(0), count), BLOCK)

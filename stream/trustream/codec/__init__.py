@@ -1,1 +1,0 @@
-"""Records and tables to batches of events, and results back to records."""

@@ -1,0 +1,72 @@
+"""Every comparison that a log allows."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from trustream.errors import UsageError
+from trustream.evaluate import links, profiles
+from trustream.ingest.files.logs import Logs
+from trustream.observe.summary import Intake
+from trustream.refresh.digests import Associations
+from trustream.settings import Settings
+from trustream.threads import Progress, quiet
+
+PAPER_NAMES = {"paper": "gcn-ia"}
+
+
+class Evaluation(msgspec.Struct):
+    read: Intake
+    stream: links.SignComparison | None = None
+    held_out: links.SignComparison | None = None
+    profiles: "profiles.ProfileComparison | None" = None
+
+
+def evaluate(
+    logs: Logs,
+    settings: Settings,
+    *,
+    models: Sequence[str] = (),
+    splits: int = 3,
+    truth: profiles.Truth | None = None,
+    associations: Associations = (),
+    progress: Progress = quiet,
+) -> Evaluation:
+    """Compare sign models where the log has signs, and profile models where it has labels."""
+    profile_names = [*profiles.MODELS, *profiles.ABLATIONS]
+    if unknown := {*models} - {*links.MODELS, *profile_names}:
+        known = ", ".join(dict.fromkeys([*links.MODELS, *profile_names]))
+        raise UsageError(f"no model is called {min(unknown)!r}. There are {known}.")
+    sign_models = [name for name in dict.fromkeys(models or links.MODELS) if name in links.MODELS]
+    profile_models = dict.fromkeys(
+        PAPER_NAMES.get(name, name) for name in models or profiles.MODELS
+    )
+
+    report = Evaluation(Intake())
+    stream = links.Stream(settings, sign_models or ["paper"])
+    for batch, rejected, skipped in logs:
+        refused = stream.apply(batch)
+        report.read.count(
+            len(batch) - len(refused), skipped, [*rejected, *logs.dead_letters(refused, batch)]
+        )
+        progress("Predicting the stream", logs.progress)
+    report.read.conclude(logs.doubts)
+    view = stream.view()
+
+    if sign_models and len(links.standing_signs(view)) > 1:
+        report.stream = stream.comparison()
+        progress("Predicting held-out links", None)
+        report.held_out = links.held_out(view, settings, sign_models, splits)
+    labelled = (view.users["labels"].list.len() > 0).sum()
+    if truth or (settings.profiles.enabled and labelled > 1):
+        progress("Predicting held-out labels", None)
+        report.profiles = profiles.compare(
+            view, settings, associations, models=list(profile_models), truth=truth, splits=splits
+        )
+        if truth and (absent := len(truth) - report.profiles.users):
+            report.read.doubts.append(f"{absent} users of --truth are unlabelled or not in the log")
+    if not (report.stream or report.profiles):
+        raise UsageError(
+            "nothing to evaluate: the log has neither signs nor labels for these models"
+        )
+    return report

@@ -1,0 +1,1 @@
+"""Turns files, frames and Kafka records into batches of events, with one set of checks."""

@@ -1,0 +1,1 @@
+"""Reads logs in every format, and puts their events in order."""

@@ -1,0 +1,1 @@
+"""Answers questions from a model without changing it."""

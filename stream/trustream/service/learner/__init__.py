@@ -1,0 +1,1 @@
+"""The role that reads the input, learns from it and publishes predictions."""

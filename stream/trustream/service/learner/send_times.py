@@ -1,0 +1,56 @@
+"""When input records were sent, which is as late as their events can take place."""
+
+import time
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from trustream.ingest.batch import dates_of
+from trustream.kafka.admin import distance
+from trustream.kafka.cluster import Offsets
+from trustream_core.graph.kinds import Kind
+
+SKEW = 60
+"""Seconds by which a producer's clock may be ahead."""
+
+
+class SendTimes:
+    """A record was sent at its Kafka time, unless the learner's own clock says that it cannot be.
+
+    All that is then known is a span: after the learner had last read everything, and before now.
+    A forget takes the end of that span and any other event its start, so that an event which was
+    sent before a forget never comes after it.
+    """
+
+    def __init__(self) -> None:
+        self._read_until: float | None = None
+        """Every record that was written before this time has been read."""
+        self._earliest = time.time()
+        """The earliest Kafka time that was read, which has to do until that is known."""
+        self._awaited: tuple[Offsets, float] | None = None
+
+    def note_ends(self, read: Offsets, ends: Offsets, asked: float) -> None:
+        """The input is `read` up to here, and had these `ends` after the time `asked`."""
+        if self._awaited and not distance(read, self._awaited[0]):
+            self._read_until, self._awaited = self._awaited[1], None
+        if distance(read, ends):
+            self._awaited = self._awaited or (ends, asked)
+        else:
+            self._read_until, self._awaited = asked, None
+
+    def bound(self, batch: pl.DataFrame, kafka_times: NDArray[np.float64]) -> pl.DataFrame:
+        """Set `effective_ts` where an event's date lies past its record. Places index the times."""
+        now, stamps = time.time(), kafka_times[batch["place"].to_numpy()]
+        is_stamped = (stamps > 0) & (stamps <= now + SKEW)
+        if self._read_until is None:
+            self._earliest = stamps.min(initial=self._earliest, where=is_stamped)
+        dates, is_forget = dates_of(batch).to_numpy(), batch["kind"].to_numpy() == Kind.FORGET.value
+        latest = np.where(is_stamped, np.minimum(stamps, now), now)
+        is_wrong = ~(dates <= latest + SKEW) | (is_forget & (dates <= 0))
+        if not is_wrong.any():
+            return batch
+        earliest = self._read_until or self._earliest - SKEW
+        sent = pl.Series(np.where(is_stamped | is_forget, latest, earliest))
+        bounded = sent.zip_with(pl.Series(is_wrong), batch["effective_ts"])
+        return batch.with_columns(effective_ts=bounded)

@@ -1,0 +1,1 @@
+"""The role that trains on snapshots and publishes profiles."""

@@ -1,0 +1,1 @@
+"""Stores states in a folder or an object store."""
