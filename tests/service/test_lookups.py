@@ -39,15 +39,16 @@ def test_one_command_learns_and_answers_and_a_server_can_join_it(service, broker
     assert first.is_ready()
     assert first._replace(token=None).get("trust", src=1, dst=2).status == 401
 
-    # The answer is the one that the leader gives to a query with the time of the last event.
+    # The answer is the one that the leader gives to a query dated like the last few events.
     service.settle()
-    service.send([link("trust", "u1", "u3", ts=1.8e9), link("query", "u1", "u2", ts=1.8e9)])
+    now = time.time()
+    service.send([*[link("trust", "u1", "u3", ts=now)] * 8, link("query", "u1", "u2", ts=now)])
     caught_up(service, first)
     answer = first.get("trust", src="u1", dst="u2").body
     last = max(
         (json.loads(v) for _, v in service.read(service.cluster.predictions)), key=itemgetter("seq")
     )
-    assert answer["next_seq"] == last["seq"] + 1 == 502
+    assert answer["next_seq"] == last["seq"] + 1 == 509
     assert answer["p_trust"] == pytest.approx(last["p_trust"], abs=1e-6)
     assert answer["src_seen"] == last["src_seen"] > 0
 
@@ -80,7 +81,7 @@ def test_one_command_learns_and_answers_and_a_server_can_join_it(service, broker
     learner = service.start().leading()
     wait_until(second.is_ready, "the server")
     assert second.get("profile", user=gone).body["user"] == gone
-    service.send([about("forget", gone), link("follow", gone, "stranger", ts=time.time() + 60)])
+    service.send([about("forget", gone), link("follow", gone, "stranger", ts=time.time() + 30)])
     caught_up(service, second)
     assert second.get("profile", user=gone).status == 404
     assert gone not in str(second.get("suggestions", user="new").body)

@@ -105,8 +105,8 @@ def test_a_profile_must_follow_the_last_of_its_users_forgets():
     follower = Follower()
     record = msgspec.json.encode(Profile("bob", ["Health"], {"Health": 0.8}, False, [0.5], 3))
     follower.lookups.profiles.put(b"bob", record)
-    for count, ts in enumerate([1e9, 2e9, 2e9, 1.5e9], 1):
-        follower.take([about("forget", "bob", ts=ts), link("follow", "bob", "ann", ts=3e9)])
+    for count, ts in enumerate([1e9, 1.4e9, 1.4e9, 1.2e9], 1):
+        follower.take([about("forget", "bob", ts=ts), link("follow", "bob", "ann", ts=1.5e9)])
         with pytest.raises(RefusalError):
             follower.lookups.profile("bob")
         follower.lookups.profiles.put(b"bob", record, forgets=count)
