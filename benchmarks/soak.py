@@ -72,7 +72,7 @@ class Storm:
         self._feed()
 
         def has_sprung() -> bool:
-            # The trap needs input after it is set, and the office may have moved meanwhile.
+            # The trap needs input after it is set, and another may have been elected meanwhile.
             if not leader.has_reached(point) and not self._service.lag():
                 self._service.send_links(10, USERS)
                 if leader.metric("leader") == 0:

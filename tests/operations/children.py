@@ -18,7 +18,7 @@ def lead(parent, after=0):
     metrics.leader.set(1)
     metrics.tombstones.inc(7)
     relay(parent, metrics.registry, health)
-    health.persist(lambda: time.sleep(0.05))
+    health.run_with_retries(lambda: time.sleep(0.05))
 
 
 def end(status, _):

@@ -53,7 +53,7 @@ class Minio:
             return self.owner.create_bucket(Bucket=BUCKET)
 
     def log_in(self, without=()):
-        """For every shelf that is opened, and every process that is started, from now on."""
+        """For every store that is opened, and every process that is started, from now on."""
         keys = self._tokens.assume_role(
             RoleArn="arn:minio:iam:::role/unused",
             RoleSessionName="trustream",

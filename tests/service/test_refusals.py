@@ -161,7 +161,7 @@ def test_a_missing_feature_stops_a_role_only_if_it_stays_missing(monkeypatch):
     def work():
         raise failure(KafkaError(codes.pop(0)))
 
-    assert "Apache Kafka 2.8" in permanent(lambda: health.Health().persist(work))
+    assert "Apache Kafka 2.8" in permanent(lambda: health.Health().run_with_retries(work))
     assert codes == [late]
 
 

@@ -88,8 +88,8 @@ def test_sources_are_added_paused_and_resumed_with_each_record_answered_once(
     send(REVIEWS, b"not Avro", reviews.HEADER + b"\x02", None)
     service.send_links(20)
     with pytest.raises(TrustreamError, match=r"no topic app\.actions"):
-        commands.of_topics(settings_of(service, both), None, 3, oldest=False)
-    shown, _ = commands.of_topics(settings_of(service, both), REVIEWS, 3, oldest=False)
+        commands.preview_topics(settings_of(service, both), None, 3, oldest=False)
+    shown, _ = commands.preview_topics(settings_of(service, both), REVIEWS, 3, oldest=False)
     assert [each.outcome for each in shown] == ["rejected", "rejected", "skipped"]
     shown = run(service, "preview", f"--config={avro}", "--oldest", "--json").splitlines()
     assert [json.loads(line)["origin"].split(":")[0] for line in shown] == [REVIEWS] * 10

@@ -21,7 +21,7 @@ from trustream.kafka.journal import Cursor
 from trustream.observe.metrics import LearnerMetrics
 from trustream.service.history import JournalPosition
 from trustream.service.learner.checkpointer import Checkpointer
-from trustream.service.replica import Committed
+from trustream.service.replica import CommittedModel
 from trustream.settings import Settings
 from trustream.settings.schema import ServiceConfig
 from trustream.snapshots.store import SnapshotStore
@@ -232,12 +232,12 @@ def test_a_refused_truncation_is_counted_and_is_no_failed_snapshot(service, monk
 
     monkeypatch.setattr(Admin, "truncate_journal", refuse)
     metrics, config = LearnerMetrics(), ServiceConfig(state=str(service.state))
-    checkpointer, stamp = (
+    checkpointer, position = (
         Checkpointer(service.admin, config, metrics),
         JournalPosition(Cursor("", 0, {}, {}), 1, None),
     )
     for offset in (1, 2):
-        checkpointer.finish(Committed(Engine(Settings()), stamp, offset))
+        checkpointer.finish(CommittedModel(Engine(Settings()), position, offset))
     value = metrics.registry.get_sample_value
     assert value("trustream_deletion_failures_total", {"place": "journal"}) == 1
     assert value("trustream_snapshot_failures_total") == 0

@@ -26,7 +26,7 @@ def recreate(service, topic):
 
 
 def test_a_recreated_and_refilled_events_topic_stops_the_service(service):
-    # The pause must not cost the leader its office, or a takeover would find the change for it.
+    # The pause must not depose the leader, or a takeover would find the change for it.
     leader = service.start("--set=service.session_timeout=100").leading()
     service.send_links()
     service.settle()

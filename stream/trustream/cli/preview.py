@@ -42,7 +42,7 @@ def preview(
     else:
         from trustream.service import commands
 
-        found, doubts = commands.of_topics(chosen, how.source, limit, oldest=oldest)
+        found, doubts = commands.preview_topics(chosen, how.source, limit, oldest=oldest)
     for outcome in found:
         (print_json if as_json else _show)(outcome)
     counts = Counter(outcome.outcome for outcome in found)

@@ -1,4 +1,4 @@
-"""The ACLs that each use of a service needs, and which of them a client lacks."""
+"""Lists the ACLs that each use of a service needs, and finds those that a client lacks."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -19,10 +19,10 @@ NOT_FOR_US = (*DENIALS, KafkaError.UNKNOWN_TOPIC_OR_PART)
 
 
 def access_of(cluster: Cluster, use: Use = "run") -> list[Acl]:
-    """Kafka lets whoever may read, write or delete also describe."""
+    """Return the ACLs of one use. Kafka lets whoever may read, write or delete also describe."""
     journal, profiles = cluster.journal, cluster.profiles
     written = [cluster.predictions, profiles, cluster.dead_letters, journal]
-    roles = [cluster.role("learner"), cluster.role("refresher")]
+    roles = [cluster.group_of("learner"), cluster.group_of("refresher")]
     groups = [*roles, cluster.input_group]
     # A reader joins no group, but its client looks for the group's coordinator all the same.
     reader = _each("group", [cluster.input_group], "Describe")
@@ -66,7 +66,7 @@ def check_access(admin: Admin, acls: list[Acl]) -> dict[str, TopicDescription | 
 
 
 def require(admin: Admin, acls: list[Acl]) -> None:
-    """As `check_access`, for those who create no topic."""
+    """Do as `check_access`, and also raise if a topic does not exist."""
     for topic, about in check_access(admin, acls).items():
         if not about:
             raise no_topic(admin.cluster, topic)
@@ -86,7 +86,10 @@ def _each(kind: str, names: Iterable[str], operation: str) -> list[Acl]:
 
 
 def _lacking_groups(admin: Admin, acls: list[Acl]) -> list[Acl]:
-    """A coordinator that cannot say refuses the group's first use instead."""
+    """Return the group ACLs that are denied.
+
+    If a coordinator cannot say, it refuses the group's first use instead.
+    """
     lacks, expected = [], (*NOT_FOR_US, KafkaError.GROUP_ID_NOT_FOUND)
     with suppress(BrokerError):
         for acl in acls:

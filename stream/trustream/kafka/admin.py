@@ -1,4 +1,4 @@
-"""Questions to the brokers about topics, offsets and groups, asked again while one fails over."""
+"""Asks the brokers about topics, offsets and groups, and retries while one of them fails over."""
 
 import time
 from collections.abc import Callable, Container, Mapping
@@ -32,7 +32,7 @@ Request = Callable[[AdminClient, float], Mapping[Key, Future[Any]]]
 
 
 class TopicLayout(NamedTuple):
-    """Some topics as they are now. One that is deleted and created again gets another id."""
+    """The id and the partition count of some topics. A recreated topic has another id."""
 
     ids: dict[str, str]
     partitions: dict[str, int]
@@ -44,7 +44,7 @@ class Members(NamedTuple):
 
 
 class Admin:
-    """Each method gives a complete answer or raises. Several threads may ask at once."""
+    """A client whose methods give a complete answer or raise. Several threads may use it."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
@@ -77,11 +77,11 @@ class Admin:
         return self._offsets(topics, OffsetSpec.earliest())
 
     def ends(self, topics: list[str], *, committed: bool = True) -> Offsets:
-        """`committed` ends lie before the first record of any open transaction."""
+        """Return the end offsets. `committed` ones stop at the first open transaction."""
         return self._offsets(topics, OffsetSpec.latest(), committed=committed)
 
     def offsets_at(self, topics: list[str], time: float) -> Offsets:
-        """Those of the first records whose Kafka time is `time` or later, or else the ends."""
+        """Return the first offsets whose Kafka time is `time` or later, or else the ends."""
         ends, which = self.ends(topics), OffsetSpec.for_timestamp(max(int(time * 1000), 0))
         found = self._offsets(topics, which, lowest=OFFSET_END)
         return {
@@ -107,14 +107,14 @@ class Admin:
             raise BrokerError(f"Kafka did not delete the records of {place.topic} before {before}")
 
     def members(self, role: ElectedRole) -> Members:
-        group = self.cluster.role(role)
+        group = self.cluster.group_of(role)
         found = self.ask(describing_group(group), [KafkaError.GROUP_ID_NOT_FOUND])[group]
         members = [] if isinstance(found, KafkaError) else found.members
         leader = next((m.client_id for m in members if m.assignment.topic_partitions), None)
         return Members(leader, sorted(m.client_id for m in members if m.client_id != leader))
 
     def input_offsets(self) -> Offsets:
-        """How far the learner has committed. A partition that it has not read is at its start."""
+        """Return the input group's offsets, or the start of a partition that has none."""
         offsets = self.starts(self.cluster.inputs)
 
         def attempt(timeout: float) -> Offsets:
@@ -129,7 +129,10 @@ class Admin:
 
     @cached_property
     def _group(self) -> Consumer:
-        """Asked for a group's offsets as a broker restarts, the admin client hangs or crashes."""
+        """A consumer to ask for the group's offsets.
+
+        If the admin client is asked for them as a broker restarts, it hangs or crashes.
+        """
         return self.cluster.consumer({"isolation.level": "read_uncommitted"})
 
     def _offsets(
@@ -238,7 +241,7 @@ def partitions(offsets: Offsets) -> list[TopicPartition]:
 
 
 def distance(offsets: Offsets, ends: Offsets) -> int:
-    """How many offsets lie between the two. Transaction markers count, as they do in lag tools."""
+    """Count the offsets between the two. Transaction markers count, as in lag tools."""
     return sum(
         max(end - offset, 0)
         for topic, each in offsets.items()

@@ -1,4 +1,4 @@
-"""Where a service lives in Kafka: its brokers, its names, and how its clients are set up."""
+"""Names a service's topics and groups, and opens its Kafka clients."""
 
 import logging
 import os
@@ -27,7 +27,7 @@ By default Kafka takes 9 seconds to notice, and a few more if it also lost its c
 MAX_MESSAGE_BYTES = 1_000_000
 
 ElectedRole = Literal["learner", "refresher"]
-"""A role that one process holds at a time."""
+"""A role that has one leader at a time."""
 
 Offsets = dict[str, list[int]]
 """For each topic, an offset in each of its partitions."""
@@ -39,6 +39,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Cluster:
+    """The brokers and the prefix of one service."""
+
     servers: str
     prefix: str
     sources: tuple[str, ...] = ()
@@ -70,7 +72,7 @@ class Cluster:
         kafka_config: str | Path | None,
         sources: tuple[str, ...] = (),
     ) -> Self:
-        """`servers` outranks the file's bootstrap.servers."""
+        """Read `kafka_config` and return the cluster. `servers` outranks the file's own."""
         properties = read_properties(kafka_config) if kafka_config else {}
         in_file = properties.pop("bootstrap.servers", None)
         if not (servers := servers or in_file):
@@ -107,11 +109,11 @@ class Cluster:
 
     @property
     def input_group(self) -> str:
-        """Its offsets are for lag tools. The learner goes by those in the journal."""
+        """The group whose offsets lag tools read. The learner goes by those in the journal."""
         return f"{self.prefix}.input"
 
-    def role(self, role: ElectedRole) -> str:
-        """The group that elects its holder, and the transactional id that fences the last one."""
+    def group_of(self, role: ElectedRole) -> str:
+        """Return the name of the group that elects a role's leader, and of its transactional id."""
         return f"{self.prefix}.{role}"
 
     def discover(self, client: AdminClient, timeout: float) -> list[int]:
@@ -155,7 +157,7 @@ class Cluster:
     def _open(
         self, kind: Callable[[Any], Client], defaults: dict[str, Any], needed: dict[str, Any]
     ) -> Client:
-        """The operator may change a default, unless `read_properties` reserves it."""
+        """Create a client. The operator's properties outrank `defaults`, but not `needed`."""
         try:
             return kind({**self._common(), **defaults, **self.properties, **needed})
         except KafkaException as error:
@@ -183,7 +185,10 @@ class Cluster:
 
 
 class _ClientLog:
-    """What librdkafka says is either grave or was asked for with `debug`, so it is all shown."""
+    """Logs librdkafka's lines without secrets.
+
+    Each is either grave or was asked for with `debug`, so all count as warnings at least.
+    """
 
     def __init__(self, properties: Mapping[str, str]) -> None:
         self._properties = properties

@@ -1,6 +1,7 @@
-"""One holder for each office, chosen by Kafka: whoever its group gives the journal's partition.
+"""Elects one leader for a role: the member to which its group assigns the journal's partition.
 
-This only keeps processes out of each other's way. What makes two leaders harmless is the outbox.
+This only keeps processes out of each other's way. Two leaders are harmless because the
+transactional producer of the later one fences the earlier.
 """
 
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
@@ -15,7 +16,7 @@ class Election:
         self._won = False
         self._consumer = cluster.consumer(
             {
-                "group.id": cluster.role(role),
+                "group.id": cluster.group_of(role),
                 "client.id": process_name(),  # by which `status` names the leader
                 # The newer protocol leaves the session timeout to the broker, which takes 45 s.
                 "group.protocol": "classic",
@@ -35,7 +36,10 @@ class Election:
 
     @translated()
     def is_won(self, wait: float = 0) -> bool:
-        """A process that has not asked for five minutes is taken for stuck, and replaced."""
+        """Poll the group, and return whether this process leads.
+
+        A process that has not asked for five minutes is taken for stuck, and replaced.
+        """
         notice = self._consumer.poll(wait)
         # The client rejoins by itself after anything that can pass.
         raise_if_permanent(None if notice is None else notice.error())

@@ -1,4 +1,4 @@
-"""The client's errors, sorted into those that may pass and those that need an operator."""
+"""Sorts the client's errors into those that may pass and those that need an operator."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -64,6 +64,7 @@ class UnsupportedError(BrokerError):
 
 
 def failure(error: KafkaError) -> TrustreamError:
+    """Return a `BrokerError` if the cause may pass, and else an error that says what to do."""
     if error.code() in NEEDS_AN_OPERATOR:
         return TrustreamError(f"Kafka refused: {error.str()}. {NEEDS_AN_OPERATOR[error.code()]}")
     if error.code() in UNSUPPORTED:
@@ -85,7 +86,7 @@ def lacking(acls: Iterable[Acl]) -> TrustreamError:
 
 @contextmanager
 def translated(*needed: Acl) -> Iterator[None]:
-    """Kafka does not say what it denied, so a caller that knows may name it."""
+    """Raise our errors for the client's. Kafka does not name a denied ACL, so `needed` may."""
     try:
         yield
     except KafkaException as raised:

@@ -1,7 +1,7 @@
-"""Whether the brokers let us in, and if not, whether waiting would help.
+"""Checks that the brokers accept a connection, and tells a wrong login from an outage.
 
-To a caller, librdkafka reports a wrong password just as it does a broker that is down. Only its
-log tells them apart.
+To a caller, librdkafka reports a wrong password just as it does a broker that is down. Only its log
+tells them apart.
 """
 
 import re
@@ -15,7 +15,7 @@ from trustream.kafka.cluster import DEADLINE, Cluster
 from trustream.kafka.errors import BrokerError
 from trustream.kafka.properties import redacted
 
-KNOCK_SECONDS = 1.0
+PROBE_SECONDS = 1.0
 REFUSALS = {
     r"Unsupported SASL mechanism": "does not offer this sasl.mechanism",
     r"not valid in current SASL state": "uses no SASL. Set security.protocol to SSL or PLAINTEXT",
@@ -29,22 +29,22 @@ REFUSALS = {
         "wants a client certificate that it trusts. Check ssl.certificate.location"
     ),
 }
-GREETED = "in state UP"
-"""The broker told its versions, which it does before any login, and hung up afterwards."""
-UNGREETED = re.compile(r"Disconnected.*in state (APIVERSION_QUERY|SSL_HANDSHAKE)")
+CLOSED_AFTER_VERSIONS = "in state UP"
+"""The broker told its versions, which it does before any login, and then hung up."""
+CLOSED_AT_ONCE = re.compile(r"Disconnected.*in state (APIVERSION_QUERY|SSL_HANDSHAKE)")
 
 
 class ConnectionProbe:
-    """A client of its own, whose failures are kept instead of logged."""
+    """A separate client, whose connection failures are collected instead of logged."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.failures: list[str] = []
         self._cluster = cluster
         self._client = cluster.admin({"log_level": 6, "logger": _Failures(self.failures)})
 
-    def opens(self) -> bool:
+    def connects(self) -> bool:
         try:
-            self._cluster.discover(self._client, KNOCK_SECONDS)
+            self._cluster.discover(self._client, PROBE_SECONDS)
         except KafkaException:
             self._client.poll(0)
             return False
@@ -61,9 +61,9 @@ class _Failures:
 
 
 def reach(cluster: Cluster) -> None:
-    """Raises a `BrokerError` only where Kafka may just be down."""
+    """Connect and log in, or raise. It is a `BrokerError` only where Kafka may just be down."""
     probe, deadline = ConnectionProbe(cluster), time.monotonic() + DEADLINE
-    while not probe.opens():
+    while not probe.connects():
         if refusal := _refusal(cluster, probe.failures):
             raise TrustreamError(f"Kafka at {cluster.servers} {refusal}")
         if time.monotonic() > deadline:
@@ -74,15 +74,16 @@ def reach(cluster: Cluster) -> None:
 
 
 def _refusal(cluster: Cluster, failures: list[str]) -> str | None:
+    """Return what is wrong with the security settings, if the failures show it."""
     for pattern, meaning in REFUSALS.items():
         for failure in failures:
             if re.search(pattern, failure):
                 return f"{meaning}. ({redacted(failure, cluster.properties)})"
     protocol = cluster.properties.get("security.protocol", "PLAINTEXT").upper()
     has_tls, advice = protocol.endswith("SSL"), "In --kafka-config, set security.protocol"
-    if "SASL" not in protocol and sum(GREETED in failure for failure in failures) > 1:
+    if "SASL" not in protocol and sum(CLOSED_AFTER_VERSIONS in each for each in failures) > 1:
         return f"wants a login. {advice}=SASL_{protocol}, sasl.mechanism and the credentials."
-    if any(map(UNGREETED.search, failures)) and _speaks(cluster, tls=not has_tls):
+    if any(map(CLOSED_AT_ONCE.search, failures)) and _speaks(cluster, tls=not has_tls):
         if has_tls:
             return (
                 f"does not use TLS. {advice} to SASL_PLAINTEXT or PLAINTEXT, or try another port."
@@ -92,8 +93,13 @@ def _refusal(cluster: Cluster, failures: list[str]) -> str | None:
 
 
 def _speaks(cluster: Cluster, tls: bool) -> bool:
-    """A proxy in front of a dead broker hangs up too, so ask the other way, with no credentials."""
+    """Return whether the broker answers with or without TLS, when given no credentials.
+
+    A hang-up alone proves nothing, because a proxy in front of a dead broker hangs up too.
+    """
     probe = ConnectionProbe(
         replace(cluster, properties={"security.protocol": "SSL" if tls else "PLAINTEXT"})
     )
-    return probe.opens() or any(GREETED in f or "certificate" in f for f in probe.failures)
+    return probe.connects() or any(
+        CLOSED_AFTER_VERSIONS in f or "certificate" in f for f in probe.failures
+    )

@@ -25,7 +25,7 @@ PIECE_BYTES = 900_000
 
 
 class Cursor(msgspec.Struct, frozen=True):
-    """A point in a model's history."""
+    """The place of a journal entry in a model's history, and the input offsets after it."""
 
     lineage: str
     """Drawn at random when the history begins."""
@@ -51,7 +51,7 @@ class Claim(msgspec.Struct, tag=True):
 
 
 class Epoch(msgspec.Struct, tag=True):
-    """How the steps that follow are computed."""
+    """A new leader's second entry: the settings and semantics of the steps that follow."""
 
     cursor: Cursor
     settings: dict[str, Any]
@@ -59,7 +59,7 @@ class Epoch(msgspec.Struct, tag=True):
 
 
 class Step(msgspec.Struct, tag=True):
-    """One batch, with its times bounded, and the cursor after it."""
+    """One applied batch, with its effective times, and the cursor after it."""
 
     cursor: Cursor
     checksum: int
@@ -81,7 +81,7 @@ class Step(msgspec.Struct, tag=True):
 
 
 def events_of(steps: Iterable[Step]) -> tuple[pl.DataFrame, list[int]]:
-    """The events of these steps as one batch, and how many each step has."""
+    """Return the events of these steps as one batch, and how many each step has."""
     parts = [pl.read_ipc_stream(step.events) for step in steps]
     events = pl.concat(parts, how="diagonal", rechunk=True)
     places = pl.Series("place", np.arange(len(events), dtype=np.uint64))
@@ -93,7 +93,7 @@ DECODER = msgspec.msgpack.Decoder(Entry)
 
 
 def pieces(entry: Entry) -> Iterator[tuple[bytes, bytes]]:
-    """An entry's records. A key such as `1/3/2` says which piece, of how many, in which format."""
+    """Yield an entry's keys and values. The key `1/3/2` is piece 1 of 3, in format 2."""
     data = msgspec.msgpack.encode(entry)
     starts = range(0, len(data), PIECE_BYTES)
     for number, start in enumerate(starts, 1):
@@ -111,7 +111,7 @@ class JournalReader:
         return self._reader.offsets[self._topic][0]
 
     def read(self, wait: float = IDLE_SECONDS) -> list[tuple[Entry, int]]:
-        """Some whole entries, each with the offset that follows it."""
+        """Return the entries that have arrived, each with the offset that follows it."""
         polled, entries = self._reader.read(wait), []
         for key, value, offset in zip(polled.keys, polled.values, polled.offsets, strict=True):
             try:

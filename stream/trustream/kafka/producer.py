@@ -1,7 +1,4 @@
-"""Records on their way to a topic.
-
-The only transaction.
-"""
+"""Writes records to Kafka, in a transaction or outside one."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -17,7 +14,10 @@ from trustream.kafka.journal import Entry, pieces
 
 
 class Records(NamedTuple):
-    """Kafka gives each the present time. Retention follows it, so it is never an event's `ts`."""
+    """Records for one topic.
+
+    Kafka gives each the present time. Retention follows that, so it is never an event's `ts`.
+    """
 
     topic: str
     keys: Iterable[str | None]
@@ -27,6 +27,7 @@ class Records(NamedTuple):
 
 
 def send(producer: Producer, records: Records) -> None:
+    """Queue the records, and wait whenever the producer's queue is full."""
     produce, topic = producer.produce, records.topic
     if records.headers:
         produce = partial(produce, headers=list(records.headers.items()))
@@ -62,23 +63,26 @@ def deliver(cluster: Cluster, batches: Iterable[Records]) -> None:
 
 
 class TransactionalProducer:
-    """Opening one fences all earlier ones of its office, and settles their last transaction."""
+    """Commits a leader's outputs.
+
+    Opening one fences all earlier ones of its role, and completes or aborts their last transaction.
+    """
 
     @translated()
     def __init__(self, cluster: Cluster, role: ElectedRole, topics: list[str]) -> None:
         self._journal = cluster.journal
-        self._producer = cluster.producer({"transactional.id": cluster.role(role)})
+        self._producer = cluster.producer({"transactional.id": cluster.group_of(role)})
         # Left to itself, the client looks for a new topic's brokers only once a second.
         for topic in topics:
             self._producer.list_topics(topic, FAILOVER_SECONDS)
-        with translated(Acl("transactional-id", cluster.role(role), "Write")):
+        with translated(Acl("transactional-id", cluster.group_of(role), "Write")):
             self._producer.init_transactions(FAILOVER_SECONDS)
 
     @translated()
     def commit(self, outputs: Iterable[Records] = (), entry: Entry | None = None) -> int:
-        """Publish all of this or none of it. Returns the journal's offset after `entry`, if any.
+        """Publish all of this or none of it. Return the journal's offset after `entry`, if any.
 
-        If this raises, the transaction may have been committed even so. Only a new outbox, and
+        If this raises, the transaction may have been committed even so. Only a new producer, and
         then the journal, can tell.
         """
         producer, deadline = self._producer, time.monotonic() + FAILOVER_SECONDS
@@ -99,14 +103,14 @@ class TransactionalProducer:
         return cast(int, written[-1].offset()) + 1 if entry else 0
 
     def close(self) -> None:
-        """Drop what is unsent. An open transaction is left for the next outbox to abort."""
+        """Drop what is unsent. An open transaction is left for the next producer to abort."""
         self._producer.purge(blocking=False)
         del self._producer
 
 
 @contextmanager
 def _naming_the_cause(producer: Producer) -> Iterator[None]:
-    """Once a record was refused, `produce` says only "Erroneous state". Raise the refusal."""
+    """Raise a record's refusal in place of the "Erroneous state" that `produce` then gives."""
     try:
         yield
         return

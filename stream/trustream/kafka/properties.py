@@ -1,4 +1,4 @@
-"""The file of `--kafka-config`. No message repeats a value from it, since any may be a secret."""
+"""Reads the file of `--kafka-config`. No message repeats a value, since any may be a secret."""
 
 import codecs
 import os
@@ -59,7 +59,7 @@ ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|[\\:=#! ])")
 
 
 def read_properties(path: str | Path) -> dict[str, str]:
-    """Every fault of the file is reported at once."""
+    """Return the librdkafka properties in a file, or raise with all of its faults."""
     properties, faults = {}, []
     for number, line in _lines(_text(path)):
         if not (match := PROPERTY.fullmatch(line)):
@@ -77,7 +77,7 @@ def read_properties(path: str | Path) -> dict[str, str]:
 
 
 def redacted(text: str, properties: Mapping[str, str]) -> str:
-    """What a client library said, without the secrets that it was given."""
+    """Remove from a client library's message the secrets that it was given."""
     for name, value in properties.items():
         if value and SECRET.search(name):
             text = text.replace(value, "[redacted]")
@@ -96,7 +96,7 @@ def _text(path: str | Path) -> str:
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
-    """Without comments, and joined where one ends in a backslash that is not itself escaped."""
+    """Yield numbered lines without comments, joined where one ends in an unescaped backslash."""
     lines = enumerate((line.lstrip() for line in re.split(r"\r\n?|\n", text)), 1)
     for number, line in lines:
         if line and not line.startswith(("#", "!", ";")):
@@ -106,7 +106,7 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _unescaped(name: str, value: str) -> str:
-    """Java's tools write `host\\:9092`. Other backslashes stay, as in a Windows path."""
+    """Undo Java's escapes, as in `host\\:9092`. Other backslashes stay, for Windows paths."""
     if name.endswith(".pem"):
         value = value.replace("\\n", "\n")
     value = ESCAPE.sub(lambda m: chr(int(m[1][1:], 16)) if m[1][0] == "u" else m[1], value)
@@ -114,7 +114,7 @@ def _unescaped(name: str, value: str) -> str:
 
 
 def _canonical(name: str) -> str:
-    """librdkafka also takes `topic.acks` for `acks`."""
+    """Return a property's main name. librdkafka also takes `topic.acks` for `acks`."""
     short = name.removeprefix("topic.")
     short = ALIASES.get(short, short)
     return short if short in RESERVED else ALIASES.get(name, name)

@@ -1,4 +1,4 @@
-"""Committed records from given offsets, with no group in between."""
+"""Reads committed records from given offsets, without joining a group."""
 
 from functools import cached_property
 from operator import itemgetter
@@ -16,12 +16,12 @@ IDLE_SECONDS = 0.1
 """How long a read waits for a first record. One that arrives ends the wait."""
 MAX_RECORDS = 32_768
 MAX_BYTES = 8 << 20
-"""A read ends with the handful that passes either limit, so large records cannot fill memory."""
-HANDFUL = 128
+"""A read ends once it has passed either limit, so large records cannot fill memory."""
+CONSUME_RECORDS = 128
 
 
 class Polled:
-    """Records as columns."""
+    """The records of one read, as columns."""
 
     def __init__(self, messages: list[Message]) -> None:
         self._messages = messages
@@ -35,7 +35,7 @@ class Polled:
 
     @cached_property
     def values(self) -> list[bytes]:
-        """A tombstone's is empty."""
+        """The records' values. A tombstone's is empty."""
         return [value or b"" for value in map(Message.value, self._messages)]
 
     @cached_property
@@ -54,7 +54,7 @@ class Polled:
         return np.where(milliseconds < 0, np.nan, milliseconds / 1000)
 
     def header(self, name: str) -> list[str | bytes | None]:
-        """Each record's value for it, if it has one."""
+        """Return each record's value for this header, or None."""
         return [
             dict(each).get(name) if each else None for each in map(Message.headers, self._messages)
         ]
@@ -80,6 +80,7 @@ class Reader:
 
     @translated()
     def read(self, wait: float = IDLE_SECONDS) -> Polled:
+        """Return the records that have arrived, and move `offsets` past them."""
         messages = self._take(wait)
         notices = list(filter(Message.error, messages))
         for notice in notices:
@@ -105,16 +106,16 @@ class Reader:
         self.consumer.commit(offsets=partitions(offsets), asynchronous=True)
 
     def _take(self, wait: float) -> list[Message]:
-        """What has arrived. `consume` with a timeout would wait for a full handful."""
+        """Take what has arrived. `consume` with a timeout would wait for its full count."""
         first = self.consumer.poll(wait)
         if first is None:
             return []
         messages, size = [first], len(first)
         while len(messages) < MAX_RECORDS and size < MAX_BYTES:
-            handful = self.consumer.consume(HANDFUL, 0)
-            messages += handful
-            size += sum(map(len, handful))
-            if len(handful) < HANDFUL:
+            more = self.consumer.consume(CONSUME_RECORDS, 0)
+            messages += more
+            size += sum(map(len, more))
+            if len(more) < CONSUME_RECORDS:
                 break
         return messages
 

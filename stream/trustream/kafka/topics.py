@@ -1,4 +1,4 @@
-"""The topics of a service: their settings, their creation, and the check of existing ones."""
+"""Defines a service's topics, creates those that are missing, and checks the others."""
 
 import json
 import logging
@@ -43,7 +43,7 @@ class Topic(NamedTuple):
         return usual | self.required
 
     def config(self, replicas: int) -> dict[str, str]:
-        """All that the topic is created with. A write needs a majority of its replicas."""
+        """Return the settings to create it with. A write needs a majority of the replicas."""
         limits = {"max.message.bytes": KAFKA_MESSAGE_BYTES, MIN_IN_SYNC: replicas // 2 + 1}
         return self.safe | {key: str(value) for key, value in (self.erasure | limits).items()}
 
@@ -148,7 +148,10 @@ def _request_creation(admin: Admin, topic: Topic, replicas: int) -> KafkaError |
 
 
 def _fewest_replicas(admin: Admin) -> int:
-    """Those of Kafka's own transaction log, which count brokers that have never started too."""
+    """Return how many replicas a new topic needs at least.
+
+    Kafka's setting for its own transaction log also counts brokers that have never started.
+    """
     brokers = admin.brokers()
     if len(brokers) >= REPLICAS:
         return REPLICAS
@@ -158,6 +161,7 @@ def _fewest_replicas(admin: Admin) -> int:
 
 
 def _check(admin: Admin, topic: Topic, partitions: int) -> None:
+    """Raise if an existing topic lacks a required setting, and warn of lesser faults."""
     found = _settings(admin, topic.name)
     changes = _differences(topic.required, found)
     if int(found.get("max.message.bytes", MAX_MESSAGE_BYTES)) < MAX_MESSAGE_BYTES:
@@ -179,7 +183,7 @@ def _check(admin: Admin, topic: Topic, partitions: int) -> None:
 
 
 def _settings(admin: Admin, name: str, kind: Any = ResourceType.TOPIC) -> dict[str, str]:
-    """Those that the broker has, and shows to this user."""
+    """Return the settings of a topic or a broker, as far as this user may see them."""
     resource = ConfigResource(kind, name)
     entries = admin.ask(
         lambda client, timeout: client.describe_configs([resource], request_timeout=timeout),
@@ -200,7 +204,7 @@ def _alteration(cluster: Cluster, topic: str, changes: dict[str, str]) -> str:
 
 
 def _reassignment(cluster: Cluster, about: TopicDescription, brokers: list[int], count: int) -> str:
-    """Each partition keeps its replicas, and the new ones are spread over the brokers."""
+    """Return the command that adds replicas, spread over the brokers."""
     plan = []
     for partition in about.partitions:
         turn, held = partition.id % len(brokers), [node.id for node in partition.replicas]

@@ -1,4 +1,4 @@
-"""The port at which Prometheus scrapes a process, and an orchestrator probes it."""
+"""Serves the metrics that Prometheus scrapes, and the probes of an orchestrator."""
 
 import socket
 import threading

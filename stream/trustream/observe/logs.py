@@ -1,4 +1,4 @@
-"""A service's log on standard error: lines of text, or one JSON object on each line."""
+"""Writes a service's log to standard error, as text or as one JSON object on each line."""
 
 import json
 import logging
@@ -11,7 +11,7 @@ logger = logging.getLogger(__name__)
 
 
 def log_as(form: Literal["text", "json"], role: str) -> None:
-    """For this process: our own lines, and the warnings and errors of every library."""
+    """Set this process's log format, for our own lines and every library's warnings."""
     handler = logging.StreamHandler()
     text = logging.Formatter(f"%(asctime)s %(levelname)s [{role}] %(message)s")
     handler.setFormatter(_JsonFormatter(role) if form == "json" else text)

@@ -1,4 +1,4 @@
-"""What a service tells Prometheus. No label holds user data, and nothing is counted per event."""
+"""Defines the Prometheus metrics. No label holds user data, and nothing is counted per event."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -29,14 +29,14 @@ DEAD_LETTER_REASONS = (
 
 
 class Metrics:
-    """Those of one role."""
+    """The metrics of one role, in a registry of their own."""
 
     def __init__(self) -> None:
         disable_created_metrics()
         self.registry = CollectorRegistry()
 
     def _counter(self, name: str, meaning: str, **labels: Iterable[str]) -> Counter:
-        """Every series exists from zero, or `increase` would miss its first rise."""
+        """Add a counter whose series all start at zero, or `increase` would miss a first rise."""
         counter = Counter(f"trustream_{name}", meaning, labels, registry=self.registry)
         for label, values in labels.items():
             for value in values:
@@ -85,7 +85,7 @@ class ServerMetrics(ReplicaMetrics):
 
 
 class LearnerMetrics(ReplicaMetrics):
-    """Only a leader counts events, so sums over all learners are right."""
+    """A learner's metrics. Only a leader counts events, so sums over all learners are right."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -143,7 +143,7 @@ class LearnerMetrics(ReplicaMetrics):
         self._drifts_counted = quality.drifts
 
     def stand_by(self) -> None:
-        """What only a leader knows must not linger, or an old value would raise alerts."""
+        """Clear what only a leader knows, since an old value would raise alerts."""
         self.leader.set(0)
         lagging = self.lag, self.blocked, self.snapshot_time
         for gauge in (*lagging, self._threshold, self._auc, self._macro_f1):

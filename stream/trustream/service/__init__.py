@@ -1,1 +1,1 @@
-"""The Kafka service: a learner, a server and a refresher, which share only Kafka and a folder."""
+"""The Kafka service: a learner, a refresher and a server, which share only Kafka and a folder."""

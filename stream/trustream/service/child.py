@@ -1,4 +1,4 @@
-"""A role in a process of its own, where it can neither hold the learner's GIL nor take it down."""
+"""Runs a role in a child process, where it can neither hold the learner's GIL nor crash it."""
 
 import logging
 import multiprocessing
@@ -49,7 +49,10 @@ class ChildStatus(NamedTuple):
 
 
 class Child:
-    """Restarted if it dies or hangs. `main` gets a connection, which it must hand to `relay`."""
+    """Runs `main` in a process, and restarts it if it dies or hangs.
+
+    `main` is given a connection, which it must hand to `relay`.
+    """
 
     def __init__(
         self,
@@ -77,7 +80,7 @@ class Child:
 
     @contextmanager
     def running(self, registry: CollectorRegistry) -> Iterator[None]:
-        """Adds to `registry` those of the child's metrics that it does not have itself."""
+        """Keep the child running, and add to `registry` the metrics that only the child has."""
         self._taken = {family.name for family in registry.collect()}
         registry.register(self)
         keeper = threading.Thread(target=self._keep_running, name=self._role)
@@ -121,7 +124,7 @@ class Child:
             self._restarts.inc()
 
     def _run(self) -> int:
-        """One process, to its end. Returns its status, which is negative for a signal."""
+        """Run one process to its end. Return its status, which is negative for a signal."""
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe(duplex=False)
         child = context.Process(target=self._main, args=(theirs,))
@@ -149,7 +152,7 @@ class Child:
                 self._note(connection.recv())
 
     def _watch(self, child: BaseProcess) -> None:
-        """Returns when the child has ended, or must be killed."""
+        """Wait until the child has ended, or must be killed."""
         heard, frozen, stuck = self._heard, 0.0, 0.0
         self._kills = [at for at in self._kills if time.monotonic() - at < KILL_MEMORY_SECONDS]
         patience = 2 ** len(self._kills)
@@ -175,12 +178,12 @@ class Child:
 
 
 def back_off(failures: int, first: float, longest: float) -> float:
-    """`first`, doubled for each failure."""
+    """Return `first`, doubled for each failure, up to `longest`."""
     return min(first * 2 ** min(failures, 32), longest)
 
 
 def relay(parent: Connection, registry: CollectorRegistry, health: Health) -> None:
-    """In the child: keep telling the parent how it is, and stop if the parent was killed."""
+    """In the child: send status and metrics to the parent, and stop if the parent is gone."""
 
     def tell() -> None:
         metrics, told = Every(METRICS_SECONDS), None

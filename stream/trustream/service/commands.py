@@ -1,9 +1,4 @@
-"""How a service is doing, as Kafka and its state folder tell it.
-
-Events from files into Kafka, and from the journal back to a file.
-
-A few records of the input topics, read without joining a group or committing an offset.
-"""
+"""The short commands that work on a service's topics: status, publish, record and preview."""
 
 import logging
 import time
@@ -29,16 +24,18 @@ from trustream.kafka.reader import Reader
 from trustream.kafka.topics import ensure_topics
 from trustream.service import inputs
 from trustream.service.health import Health
-from trustream.service.inputs import input_ends
 from trustream.service.options import store_of
 from trustream.settings import Settings
 
+logger = logging.getLogger(__name__)
+
 
 def status_of(settings: Settings) -> dict[str, Any]:
+    """Return the leaders and the lag, and with `--state` the last snapshot and refresh."""
     cluster, config = Cluster.of(settings), settings.service
     admin = Admin(cluster)
     require(admin, access_of(cluster, "status"))
-    learners, (ends, blocked) = admin.members("learner"), input_ends(admin)
+    learners, (ends, blocked) = admin.members("learner"), inputs.input_ends(admin)
     found: dict[str, Any] = {
         "leader": learners.leader,
         "standbys": learners.standbys,
@@ -59,18 +56,15 @@ def status_of(settings: Settings) -> dict[str, Any]:
     return found
 
 
-logger = logging.getLogger(__name__)
-
-
 def publish(settings: Settings, batches: Iterable[pl.DataFrame]) -> None:
-    """Keyed by their user, so that each user's own events stay in order."""
+    """Send events, keyed by their user so that each user's own stay in order."""
     cluster = Cluster.of(settings)
     ensure_topics(Admin(cluster), settings.service.partitions, "publish")
     deliver(cluster, (Records(cluster.events, b["src"], encode_events(b)) for b in batches))
 
 
 def record(settings: Settings, out: Path, follow: bool) -> int:
-    """Write the journal's events in the order in which they were applied. Returns how many."""
+    """Write the journal's events in the order in which they were applied. Return how many."""
     admin, count = Admin(Cluster.of(settings)), 0
     require(admin, access_of(admin.cluster, "record"))
     partial = out.with_name(f".partial-{out.name}")
@@ -106,7 +100,7 @@ def _applied(admin: Admin, follow: bool) -> Iterator[pl.DataFrame]:
 
 
 def _entries(admin: Admin, follow: bool) -> Iterator[Entry]:
-    """All that is committed by now, or with `follow` by the time of the signal to stop."""
+    """Yield all that is committed by now, or with `follow` by the time of the signal to stop."""
     health = Health()
     if follow:
         health.stop_on_signals()
@@ -137,12 +131,12 @@ def _from_the_start(admin: Admin, follow: bool, health: Health) -> Iterator[Entr
             yield from (entry for entry, _ in entries)
 
 
-def of_topics(
+def preview_topics(
     settings: Settings, source: str | None, limit: int, *, oldest: bool
 ) -> tuple[list[PreviewedRecord], list[str]]:
-    """What `limit` records of each source's topic become, and any doubts.
+    """Return what `limit` records of each source's topic become, and any warnings.
 
-    With no source, it is the events topic.
+    With no source, it reads the events topic. It joins no group and commits no offset.
     """
     cluster = Cluster.of(settings)
     inputs.check_sources(settings)
@@ -151,7 +145,7 @@ def of_topics(
         if not (topic := named(settings.sources, source).topic):
             raise UsageError(f"the source {source} has no topic: give a log to preview")
         topics = [topic]
-    admin, found, doubts = Admin(cluster), [], []
+    admin, found, warnings = Admin(cluster), [], []
     group = Acl("group", cluster.input_group, "Describe")
     require(admin, [*(Acl("topic", topic, "Read") for topic in topics), group])
     for topic in topics:
@@ -162,16 +156,16 @@ def of_topics(
         some = _read(settings, cluster, starts, ends, limit if oldest else None)
         some.sort(key=lambda timed: timed[0])
         found += [outcome for _, outcome in (some[:limit] if oldest else some[-limit:])]
-        doubts += (
+        warnings += (
             inputs.unseen_paths(settings.sources, topic) if some else [f"{topic} has no records"]
         )
-    return found, doubts
+    return found, warnings
 
 
 def _read(
     settings: Settings, cluster: Cluster, starts: Offsets, ends: Offsets, enough: int | None
 ) -> list[tuple[float, PreviewedRecord]]:
-    """Outcomes, each with its record's Kafka time."""
+    """Return what the records between two offsets become, each with its Kafka time."""
     found: list[tuple[float, PreviewedRecord]] = []
     deadline = time.monotonic() + 3 * DEADLINE
     with closing(Reader(cluster, starts)) as reader:

@@ -1,4 +1,4 @@
-"""What ties a snapshot to its journal. Its number is the journal offset that follows it."""
+"""Ties a snapshot to its journal. A snapshot's number is the journal offset that follows it."""
 
 from dataclasses import replace
 from typing import Any, Self
@@ -16,7 +16,7 @@ RESTORE = "run with --init-from a snapshot or a replay's state, an empty --state
 
 
 class JournalPosition(msgspec.Struct, frozen=True):
-    """The service's own facts in a snapshot."""
+    """Where in which journal a snapshot was taken. It is stored among the snapshot's facts."""
 
     cursor: Cursor
     semantics: int
@@ -25,16 +25,18 @@ class JournalPosition(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, facts: dict[str, Any]) -> Self | None:
+        """Read it from a snapshot's facts. A replay's state has none."""
         return msgspec.convert(facts["service"], cls) if "service" in facts else None
 
     def on(self, state: State) -> State:
+        """Return the state with this among its facts."""
         return replace(state, facts=state.facts | {"service": msgspec.to_builtins(self)})
 
 
 def newest_snapshot(
     store: SnapshotStore, admin: Admin, after: int = -1
 ) -> tuple[int, State, JournalPosition] | None:
-    """The newest intact snapshot, which must belong to the journal that is there now."""
+    """Load the newest intact snapshot, and raise if it belongs to another journal."""
     found = store.newest_numbered(after)
     if not found:
         return None
@@ -58,6 +60,7 @@ def save_verified(store: SnapshotStore, number: int, state: State, occasion: str
 
 
 def check_journal(cursor: Cursor, journal: str, layout: TopicLayout) -> None:
+    """Raise if the journal is not the topic that `cursor` was read from."""
     if cursor.topic_ids.get(journal) != layout.ids[journal]:
         raise TrustreamError(
             f"{journal} is not the journal that the snapshots in --state belong to: it was"
@@ -66,8 +69,8 @@ def check_journal(cursor: Cursor, journal: str, layout: TopicLayout) -> None:
         )
 
 
-def adopted(stored: dict[str, Any]) -> Settings:
-    """The leader's model settings, whatever this process was given."""
+def leader_settings(stored: dict[str, Any]) -> Settings:
+    """Return the model settings that a leader stored, which outrank this process's own."""
     try:
         return Settings.model_validate(stored)
     except ValueError:

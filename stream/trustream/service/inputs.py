@@ -1,7 +1,4 @@
-"""What the records of the input topics become.
-
-Where to read the input topics, and where they end.
-"""
+"""Decodes the records of the input topics, and finds the offsets from which to read them."""
 
 import logging
 from collections.abc import Sequence
@@ -22,9 +19,14 @@ from trustream.kafka.reader import Polled
 from trustream.settings import Settings
 from trustream.settings.mapping import Source
 
+logger = logging.getLogger(__name__)
+
 
 def decode(polled: Polled, sources: Sequence[Source]) -> Decoded:
-    """An event's place is its index in `polled`. One without a time gets its record's."""
+    """Turn records into events. An event without a time gets its record's Kafka time.
+
+    An event's `place` is its record's index in `polled`.
+    """
     decoded = _by_topic(polled, _decoders(tuple(sources)))
     batch = decoded.batch
     if batch["ts"].has_nulls():
@@ -52,12 +54,13 @@ def _by_topic(polled: Polled, decoders: dict[str, RecordDecoder]) -> Decoded:
 
 
 def dead_letters(polled: Polled, faults: list[Fault]) -> list[bytes]:
+    """Return the encoded dead letter of each fault."""
     letters = (dead_letter(f, polled.origin(f.place), polled.values[f.place]) for f in faults)
     return list(map(ENCODER.encode, letters))
 
 
 def check_sources(settings: Settings) -> None:
-    """Refuse now what would otherwise show with a source's first record."""
+    """Raise for a source that would otherwise fail only with its first record."""
     for source in settings.sources:
         if source.topic and source.rating and source.rating.trust_min is None:
             # A file is refused at its end if no rating was negative. A topic has no end.
@@ -70,19 +73,16 @@ def check_sources(settings: Settings) -> None:
 
 
 def unseen_paths(sources: Sequence[Source], topic: str) -> list[str]:
-    """Doubts about a source's mapping, from the records that have been decoded."""
+    """Return a warning for each mapped field that no decoded record has had."""
     decoder = _decoders(tuple(sources)).get(topic)
-    return [f"{topic}: {doubt}" for doubt in decoder.unseen_paths()] if decoder else []
-
-
-logger = logging.getLogger(__name__)
+    return [f"{topic}: {warning}" for warning in decoder.unseen_paths()] if decoder else []
 
 
 def resume(admin: Admin, cursor: Cursor, layout: TopicLayout, skip_lost: bool) -> Cursor:
-    """The cursor with which an epoch opens. A new source is read from its start.
+    """Return the cursor with which an epoch opens. A new source is read from its start.
 
-    One that has left the settings keeps its place. Otherwise a standby with older settings, as in
-    a rolling deployment, would have it read twice.
+    A source that has left the settings keeps its offsets. Otherwise a standby with older settings,
+    as in a rolling deployment, would read it twice.
     """
     places = cursor.paused | {t: (cursor.topic_ids[t], at) for t, at in cursor.inputs.items()}
     offsets = _offsets(admin, places, layout, skip_lost)
@@ -95,7 +95,7 @@ def resume(admin: Admin, cursor: Cursor, layout: TopicLayout, skip_lost: bool) -
 def _offsets(
     admin: Admin, places: dict[str, tuple[str, list[int]]], layout: TopicLayout, skip_lost: bool
 ) -> Offsets:
-    """Where each input goes on, with any new partitions, if all that follows is still there."""
+    """Return where each input goes on, new partitions included. Raise if records were lost."""
     topics = admin.cluster.inputs
     starts, ends = admin.starts(topics), admin.ends(topics, committed=False)
     offsets, losses = {}, []
@@ -133,7 +133,7 @@ def _offsets(
 
 
 def input_ends(admin: Admin) -> tuple[Offsets, int]:
-    """How far the input can be read, and how many records wait behind an open transaction."""
+    """Return how far the input can be read, and how many records an open transaction blocks."""
     # In the other order, records that arrive between the two questions would seem blocked.
     written = admin.ends(admin.cluster.inputs, committed=False)
     readable = admin.ends(admin.cluster.inputs)

@@ -1,4 +1,4 @@
-"""What the operator asked a service to do."""
+"""The options of `trustream run`, in a form that can be passed to a child process."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,11 +22,12 @@ class RunOptions:
     skip_lost_input: bool = False
 
     def settings(self, stored: dict[str, Any] | None = None) -> Settings:
-        """A model setting that the operator did not name stays as it is `stored`."""
+        """Load the settings. A model setting that the operator did not name stays as `stored`."""
         return load_settings(self.overrides, self.config, stored)
 
 
 def store_of(config: ServiceConfig, name: str) -> SnapshotStore:
+    """Open the states of one kind in `--state`: `snapshot`, `refresh` or `training`."""
     if not config.state:
         raise UsageError("say where the snapshots are kept, with --state DIR")
     return SnapshotStore(config.state, name)

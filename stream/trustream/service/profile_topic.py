@@ -1,8 +1,8 @@
-"""The records of the profiles topic.
+"""Writes and reads the records of the profiles topic.
 
-A forget that lies inside a snapshot may never have been tombstoned, and its user may be back. So
-the profile of a user who was once forgotten says how many forgets it follows. Their times
-would not do, because an event may bear any date.
+The profile of a user who was once forgotten has a header with the number of their forgets. That
+shows a profile to be outdated even if it never got a tombstone and its user has come back. The
+forgets' times would not do, because an event may bear any date.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ from trustream.kafka.reader import IDLE_SECONDS, Reader
 HEADER = "trustream.forgets"
 
 
-class Change(NamedTuple):
+class ProfileChange(NamedTuple):
     key: bytes
     record: bytes
     """A tombstone's is empty."""
@@ -26,10 +26,10 @@ class Change(NamedTuple):
     """How often the user had been forgotten when the profile was trained."""
 
 
-def stamped(
+def with_forget_counts(
     topic: str, users: Sequence[str], records: Sequence[bytes], erasures: Erasures
 ) -> Iterator[Records]:
-    """`erasures` are those of the snapshot that the profiles were trained on."""
+    """Yield profile records, with the header from the `erasures` of their snapshot."""
     profiles = zip(users, records, strict=True)
     for forgets, run in groupby(profiles, lambda each: erasures.forgets(each[0])):
         keys, values = zip(*run, strict=True)
@@ -51,11 +51,11 @@ class ProfileReader:
         """Whether some is left of what the topic held when this was opened."""
         return distance(self.offsets, self._ends) > 0
 
-    def read(self) -> list[Change]:
+    def read(self) -> list[ProfileChange]:
         # Once it has caught up, the caller has other topics to wait for.
         polled = self._reader.read(IDLE_SECONDS if self.is_behind else 0)
         forgets = (int(count or 0) for count in polled.header(HEADER))
-        return list(map(Change, polled.keys, polled.values, forgets))
+        return list(map(ProfileChange, polled.keys, polled.values, forgets))
 
     def close(self) -> None:
         self._reader.close()

@@ -1,4 +1,4 @@
-"""A copy of the model that is always a snapshot plus the journal since."""
+"""Keeps a copy of the model: the newest snapshot, plus the journal since."""
 
 import logging
 import time
@@ -26,8 +26,8 @@ from trustream.service.health import CHECK_SECONDS, Every, Health
 from trustream.service.history import (
     RESTORE,
     JournalPosition,
-    adopted,
     check_journal,
+    leader_settings,
     newest_snapshot,
     save_verified,
 )
@@ -38,12 +38,24 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class Committed:
+class CommittedModel:
     """An engine that has applied the journal up to `offset`, and nothing else."""
 
     engine: Engine
     position: JournalPosition
     offset: int
+
+    @property
+    def cursor(self) -> Cursor:
+        return self.position.cursor
+
+    @property
+    def semantics(self) -> int:
+        return self.position.semantics
+
+    def advance(self, cursor: Cursor, offset: int) -> None:
+        """Record that the engine has applied the journal up to this entry."""
+        self.position, self.offset = replace(self.position, cursor=cursor), offset
 
 
 class HistoryGapError(Exception):
@@ -51,6 +63,8 @@ class HistoryGapError(Exception):
 
 
 class Replica:
+    """The model of a standby or a server, and that of a leader until it takes over."""
+
     def __init__(
         self,
         admin: Admin,
@@ -59,7 +73,7 @@ class Replica:
         health: Health,
         on_forget: Callable[[list[str]], None] = lambda _: None,
     ) -> None:
-        self.model: Committed | None = None
+        self.model: CommittedModel | None = None
         """None until the history has begun."""
         self.as_of = 0.0
         """The model holds everything that was committed before this time."""
@@ -76,13 +90,13 @@ class Replica:
     def catch_up(self, offset: int | None = None) -> None:
         """Apply the journal up to `offset`, or up to its present end."""
         target = self._admin.journal_end() if offset is None else offset
-        with closing(self.follow(on_duty=False)) as progress:
+        with closing(self.follow(sets_readiness=False)) as progress:
             next(reached for reached in progress if reached >= target)
 
-    def follow(self, *, on_duty: bool = True) -> Generator[int, None, None]:
-        """Apply entries as they come. Yields the offset reached, several times a second.
+    def follow(self, *, sets_readiness: bool = True) -> Generator[int, None, None]:
+        """Apply entries as they come, and yield the offset reached several times a second.
 
-        `on_duty` says that the process is ready whenever it keeps up.
+        With `sets_readiness`, the process is ready whenever it keeps up.
         """
         if not self.model:
             self._load()
@@ -90,7 +104,7 @@ class Replica:
             try:
                 with closing(self._read()) as progress:
                     for offset, keeps_up in progress:
-                        if on_duty:
+                        if sets_readiness:
                             self._health.ready = keeps_up
                         yield offset
                 continue
@@ -101,25 +115,22 @@ class Replica:
             if is_gone and self.model and self._admin.journal_start() <= self.model.offset <= end:
                 raise BrokerError(f"Kafka lost our place in {self._topic}")
             if not self._load():
-                raise _no_way_on(self._topic, had_snapshot)
+                raise _history_lost(self._topic, had_snapshot)
 
     def upgrade(self, claimed: int) -> None:
-        """For a new leader, who has caught up: give an earlier release's model today's semantics.
+        """Give the model of an earlier release today's semantics, and store it.
 
-        The snapshot that this writes is the only way into the next epoch, for every process.
+        A new leader calls this once it has caught up. Every other process must load that snapshot
+        to follow the next epoch.
         """
         # A leader before this one may have got as far, and others may have loaded its snapshot.
-        if (
-            self.model
-            and self.model.position.semantics < SEMANTICS
-            and self._load(self.model.offset)
-        ):
+        if self.model and self.model.semantics < SEMANTICS and self._load(self.model.offset):
             self.catch_up(claimed)
-        if self.model and self.model.position.semantics < SEMANTICS:
+        if self.model and self.model.semantics < SEMANTICS:
             old, position = self.model.engine, replace(self.model.position, semantics=SEMANTICS)
             engine = Engine(old.settings, old.export())
             save_verified(self._store, claimed, position.on(engine.export()), "An upgrade")
-            self.model, self._loaded = Committed(engine, position, claimed), claimed
+            self.model, self._loaded = CommittedModel(engine, position, claimed), claimed
 
     def discard(self) -> None:
         """Drop a model that may be ahead of the journal."""
@@ -131,7 +142,7 @@ class Replica:
             self._metrics.links.set(self.model.engine.links)
 
     def _read(self) -> Generator[tuple[int, bool], None, None]:
-        """Returns once a snapshot has replaced the model."""
+        """Yield the offset reached and whether we keep up, until a snapshot replaces the model."""
         check = Every(CHECK_SECONDS)
         start = self.model.offset if self.model else self._admin.journal_start()
         if start > self._admin.journal_end(committed=False):
@@ -154,36 +165,36 @@ class Replica:
                 yield journal.offset, keeps_up
 
     def _apply(self, entries: list[tuple[Entry, int]]) -> None:
-        """Steps in a row are applied as one batch, since a small one costs as much as a large."""
+        """Apply entries. Steps in a row become one batch, as each call has a fixed cost."""
         for kind, run in groupby(entries, lambda each: type(each[0])):
             if kind is Claim:
                 continue
             some: tuple[Any, ...]
             some, offsets = zip(*run, strict=True)
             model, cursors = self.model, [entry.cursor for entry in some]
-            if not model or not all(
-                map(Cursor.follows, cursors, [model.position.cursor, *cursors])
-            ):
+            if not model or not all(map(Cursor.follows, cursors, [model.cursor, *cursors])):
                 raise HistoryGapError
             if kind is Step:
                 self._replay(model, some, offsets[-1])
             else:
                 self._adopt(model, some[-1])
-            model.position, model.offset = replace(model.position, cursor=cursors[-1]), offsets[-1]
+            model.advance(cursors[-1], offsets[-1])
 
-    def _adopt(self, model: Committed, epoch: Epoch) -> None:
+    def _adopt(self, model: CommittedModel, epoch: Epoch) -> None:
+        """Take on the settings of a new epoch."""
         _check_known(epoch.semantics)
-        if epoch.semantics != model.position.semantics:
+        if epoch.semantics != model.semantics:
             raise HistoryGapError  # the leader has upgraded the model, and stored it
-        engine = with_settings(model.engine, adopted(epoch.settings))
+        engine = with_settings(model.engine, leader_settings(epoch.settings))
         if engine is not model.engine:
             model.engine, self.applied = engine, None
 
-    def _replay(self, model: Committed, steps: Sequence[Step], offset: int) -> None:
-        if model.position.semantics not in (SEMANTICS, *OLD_SEMANTICS):
+    def _replay(self, model: CommittedModel, steps: Sequence[Step], offset: int) -> None:
+        """Apply steps, and compare their scores with those that the leader published."""
+        if model.semantics not in (SEMANTICS, *OLD_SEMANTICS):
             raise TrustreamError(
-                f"the journal holds events of semantics version {model.position.semantics}, and"
-                f" this release has version {SEMANTICS}. Stop every learner of the earlier"
+                f"the journal holds events applied with semantics version {model.semantics},"
+                f" and this release has version {SEMANTICS}. Stop every learner of the earlier"
                 " release with SIGTERM, the leader last, so that a snapshot covers them."
             )
         batch, lengths = events_of(steps)
@@ -191,7 +202,7 @@ class Replica:
         self._on_forget([user for step in steps for user in step.forgotten])
         if self.applied is not None:
             self.applied.append(batch)
-        if model.position.semantics != SEMANTICS:
+        if model.semantics != SEMANTICS:
             return  # the same events are answered, but with other scores
         is_same = _checksums(batch, applied, lengths) == [s.checksum for s in steps]
         if not is_same and self._diverged_at is None:
@@ -200,31 +211,30 @@ class Replica:
             self._diverged_at = offset
 
     def _load(self, after: int = -1) -> bool:
-        """Take a newer snapshot than the last one, if there is one."""
+        """Load a snapshot that is newer than the last one, and return whether there was one."""
         found = newest_snapshot(self._store, self._admin, max(after, self._loaded))
         if not found:
             return False
         number, state, position = found
         _check_known(position.semantics)
         self.model = self.applied = None  # two models at once may not fit in memory
-        engine = Engine(adopted(state.facts["settings"]), state, upgrade=False)
-        self.model = Committed(engine, position, number)
+        engine = Engine(leader_settings(state.facts["settings"]), state, upgrade=False)
+        self.model = CommittedModel(engine, position, number)
         self._loaded, self._diverged_at = number, None
         self._metrics.loads.inc()
         return True
 
     def _check(self) -> int:
-        """Stop if the journal was recreated. Returns its end."""
+        """Raise if the journal was recreated, and else return its end."""
         if self.model:
-            check_journal(
-                self.model.position.cursor, self._topic, self._admin.layout([self._topic])
-            )
+            check_journal(self.model.cursor, self._topic, self._admin.layout([self._topic]))
         asked, end = time.time(), self._admin.journal_end()
         self._ends.append((end, asked))
         return end
 
 
 def with_settings(engine: Engine, settings: Settings) -> Engine:
+    """Return the engine itself if it has these settings, and else a copy that has them."""
     if settings.of_models() == engine.settings.of_models():
         return engine
     return Engine(settings, engine.export(), upgrade=False)
@@ -235,7 +245,7 @@ def checksum(predictions: pl.DataFrame) -> int:
 
 
 def _checksums(batch: pl.DataFrame, applied: Applied, lengths: Iterable[int]) -> list[int]:
-    """Those of the steps, of these lengths, that make up the batch."""
+    """Return the checksum of each step in a batch, given the steps' lengths."""
     is_answered = IS_ANSWERED.take(batch["kind"].to_numpy())
     is_answered[[fault.place for fault in applied.refused]] = False
     ends = np.flatnonzero(is_answered).searchsorted([0, *accumulate(lengths)])
@@ -250,7 +260,7 @@ def _check_known(semantics: int) -> None:
         )
 
 
-def _no_way_on(journal: str, had_snapshot: bool) -> TrustreamError:
+def _history_lost(journal: str, had_snapshot: bool) -> TrustreamError:
     cause = "no intact snapshot that it goes on from" if had_snapshot else "no snapshot"
     return TrustreamError(
         f"{journal} holds a history, and --state has {cause}. Give every process the same --state."

@@ -1,7 +1,4 @@
-"""A server's copy of the profiles topic.
-
-The server: it holds the committed model and the published profiles, and writes nothing.
-"""
+"""The server role: it follows the journal and the profiles topic, and answers look-ups."""
 
 import gc
 import logging
@@ -22,9 +19,18 @@ from trustream.service.replica import Replica
 from trustream.web.endpoint import Endpoint
 from trustream.web.metrics import LookupMetrics
 
+SHOW_SECONDS = 0.25
+"""The journal's steps are read and shown together, which leaves the GIL to look-ups meanwhile."""
+
+logger = logging.getLogger(__name__)
+
 
 class ProfileFollower:
-    """After a failure it goes on where it was, or it would take back what forgets have erased."""
+    """Keeps a server's copy of the profiles topic.
+
+    After a failure it goes on where it was. Reading again would bring back the profiles of
+    forgotten users who have no tombstone yet.
+    """
 
     def __init__(self, admin: Admin, health: Health, lookups: Lookups) -> None:
         self._admin, self._health, self._lookups = admin, health, lookups
@@ -33,7 +39,7 @@ class ProfileFollower:
 
     @contextmanager
     def following(self) -> Iterator[Callable[[], None]]:
-        """Look-ups have a whole copy once this is entered. Yields what reads on, a little."""
+        """Read the topic to its end, then yield a function that reads what has come since."""
         topics = [self._admin.cluster.profiles]
         layout, starts = self._admin.layout(topics), self._admin.starts(topics)
         resumes = layout == self._layout and not distance(self._offsets, starts)
@@ -60,12 +66,6 @@ class ProfileFollower:
             profiles.put(*change)
 
 
-SHOW_SECONDS = 0.25
-"""The journal's steps are read and shown together, which leaves the GIL to look-ups meanwhile."""
-
-logger = logging.getLogger(__name__)
-
-
 class Server:
     def __init__(self, options: RunOptions, health: Health) -> None:
         self.metrics = ServerMetrics()
@@ -83,7 +83,7 @@ class Server:
 
     def run(self) -> None:
         with self._answering(self._endpoint) if self._endpoint else nullcontext():
-            self._health.persist(self._follow)
+            self._health.run_with_retries(self._follow)
 
     @contextmanager
     def _answering(self, endpoint: Endpoint) -> Iterator[None]:
@@ -101,7 +101,7 @@ class Server:
         show = Every(SHOW_SECONDS)
         with (
             self._profiles.following() as read_profiles,
-            closing(self._replica.follow(on_duty=False)) as journal,
+            closing(self._replica.follow(sets_readiness=False)) as journal,
         ):
             for _ in journal:
                 if self._endpoint:
@@ -114,6 +114,7 @@ class Server:
                     show.wait()
 
     def _show(self) -> None:
+        """Let look-ups answer from the model as it is now."""
         replica, model = self._replica, self._replica.model
         # A snapshot may be older than what has been shown, and answers never go back in time.
         if not model or not replica.as_of or model.offset < self._shown_offset:
@@ -125,7 +126,7 @@ class Server:
 
 
 def _keep_collections_short() -> None:
-    """A collection stops every thread. Leave out of them all that starting has made."""
+    """Exempt start-up's objects from garbage collection, which stops every thread."""
     gc.collect()
     gc.freeze()
     gc.set_threshold(1000)

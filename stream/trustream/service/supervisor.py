@@ -1,7 +1,4 @@
-"""One process of the service: its role, its probes, and under `all` the other roles beside it.
-
-What a process tells of itself, whatever its role.
-"""
+"""Runs one process of the service: its role, its probes, and under `all` its children."""
 
 import logging
 import os
@@ -55,7 +52,7 @@ def _work(role: str, options: RunOptions, health: Health) -> None:
 
 
 def _supervise_refresher(options: RunOptions, health: Health) -> None:
-    """Even alone it works in a child, because only another process can end a hung training."""
+    """Run the refresher as a child, because only another process can end a hung training."""
     metrics = ChildMetrics()
     child = _child("refresher", options, metrics, alone=True)
     health.conditions.append(child.why_unready)
@@ -71,7 +68,7 @@ def _supervise_refresher(options: RunOptions, health: Health) -> None:
         probed("refresher", config, health, registry, lambda: child.pid or "self"),
         child.running(registry),
     ):
-        health.persist(wait)
+        health.run_with_retries(wait)
 
 
 def _worker(role: str, options: RunOptions, health: Health) -> "Refresher | Learner | Server":
@@ -87,7 +84,10 @@ def _worker(role: str, options: RunOptions, health: Health) -> "Refresher | Lear
 
 @contextmanager
 def _process(role: str, options: RunOptions) -> Iterator[Health]:
-    """Ends the process without waiting for threads, because training cannot be interrupted."""
+    """Set up logging and signals, and exit at the end with a status for the cause.
+
+    It does not wait for threads, because training cannot be interrupted.
+    """
     log_as("text", role)  # until the settings are known to be good
     health, status = Health(), 0
     health.stop_on_signals()

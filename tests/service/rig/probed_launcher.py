@@ -1,4 +1,4 @@
-"""The launcher, with traps in a follower's catching up, and a pulse whose clock can run fast."""
+"""The launcher, with traps in a follower's catching up, and probes whose clock can run fast."""
 
 from tests.service.rig.launcher import TRAPS, main, reach, wrap
 from trustream.service.health import Health

@@ -209,7 +209,7 @@ def test_missing_acls_are_all_named_before_they_are_needed(site):
     missing = {
         ("topic", site.cluster.journal, "Delete"),
         ("topic", site.ratings, "Read"),
-        ("group", site.cluster.role("refresher"), "Read"),
+        ("group", site.cluster.group_of("refresher"), "Read"),
     }
     file = site.operator.account(set(site.acls("run")) - missing).file()
     named = re.findall(r"(\w+) on (\w+) (\S+)[,.] ", refusal(lambda: start_up(site, file)))
@@ -221,7 +221,7 @@ def work_as_the_service_does(cluster):
     ensure_topics(admin, 2)
     for role in ("learner", "refresher"):
         with closing(Election(cluster, role, 2)) as election:
-            wait_until(lambda election=election: election.is_won(0.1), "the office")
+            wait_until(lambda election=election: election.is_won(0.1), "the election")
         topics = [*cluster.inputs, cluster.profiles, cluster.journal]
         with closing(Reader(cluster, admin.starts(topics))) as reader:
             reader.commit_for_lag_tools(reader.offsets)

@@ -1,4 +1,4 @@
-"""The beginning of a history: from nothing, from a replay's state or from a backup."""
+"""Begins a service's history: from nothing, from a replay's state or from a backup."""
 
 import secrets
 
@@ -12,7 +12,7 @@ from trustream.kafka.cluster import Offsets
 from trustream.kafka.journal import Cursor
 from trustream.service.history import JournalPosition, save_verified
 from trustream.service.options import RunOptions, store_of
-from trustream.service.replica import Committed
+from trustream.service.replica import CommittedModel
 from trustream.snapshots.saves import read_save
 from trustream.snapshots.store import SnapshotStore
 
@@ -29,23 +29,22 @@ def first_engine(options: RunOptions) -> tuple[Engine, State | None, State | Non
     return Engine(options.settings(state.facts["settings"]), state), state, refresh
 
 
-def begin_history(options: RunOptions, admin: Admin, layout: TopicLayout, offset: int) -> Committed:
+def begin_history(
+    options: RunOptions, admin: Admin, layout: TopicLayout, offset: int
+) -> CommittedModel:
     """Write the first snapshot. The journal names no lineage before this is safely stored."""
     engine, imported, refresh = first_engine(options)
     cursor = _first_cursor(options, admin, layout, imported)
-    position, config = (
-        JournalPosition(cursor, SEMANTICS, options.init_from),
-        options.settings().service,
-    )
-    occasion = "The first snapshot"
+    position = JournalPosition(cursor, SEMANTICS, options.init_from)
+    config, occasion = options.settings().service, "The first snapshot"
     if refresh:
         save_verified(store_of(config, "refresh"), 0, refresh, occasion)
     save_verified(store_of(config, "snapshot"), offset, position.on(engine.export()), occasion)
-    return Committed(engine, position, offset)
+    return CommittedModel(engine, position, offset)
 
 
 def check_import(options: RunOptions, position: JournalPosition) -> None:
-    """A restart may repeat `--init-from`, but one that would be ignored is a mistake."""
+    """Raise if `--init-from` would be ignored. A restart may repeat the original one."""
     if options.init_from not in (None, position.imported):
         raise UsageError(
             f"this service already has a history, which did not begin with {options.init_from}."
@@ -56,7 +55,7 @@ def check_import(options: RunOptions, position: JournalPosition) -> None:
 def _first_cursor(
     options: RunOptions, admin: Admin, layout: TopicLayout, imported: State | None
 ) -> Cursor:
-    """A backup of this events topic keeps its place in every source, past or present."""
+    """Return the first cursor. A backup of this events topic keeps its offsets in every source."""
     lineage, events, journal = secrets.token_hex(8), admin.cluster.events, admin.cluster.journal
     backup = JournalPosition.of(imported.facts) if imported and options.start_at is None else None
     if backup and backup.cursor.topic_ids.get(events) == layout.ids[events]:
@@ -66,6 +65,7 @@ def _first_cursor(
 
 
 def _start(options: RunOptions, admin: Admin, imported: State | None) -> Offsets:
+    """Return the offsets that `--start-at` asks for."""
     topics = admin.cluster.inputs
     if isinstance(options.start_at, float):
         return admin.offsets_at(topics, options.start_at)

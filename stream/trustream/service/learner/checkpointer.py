@@ -1,4 +1,4 @@
-"""The leader's snapshots, and the truncation of the journal behind them."""
+"""Writes the leader's snapshots, and deletes the snapshots and journal that they replace."""
 
 import logging
 import time
@@ -13,21 +13,21 @@ from trustream.errors import TrustreamError
 from trustream.kafka.admin import Admin
 from trustream.observe.metrics import LearnerMetrics
 from trustream.service.history import JournalPosition
-from trustream.service.learner.pending_forgets import Forget, PendingForgets, Place
+from trustream.service.learner.pending_forgets import ErasurePlace, PendingForget, PendingForgets
 from trustream.service.options import store_of
-from trustream.service.replica import Committed
+from trustream.service.replica import CommittedModel
 from trustream.settings.schema import ServiceConfig
 from trustream.snapshots.store import DamagedStateError
 
 KEPT = 2
 HEADROOM = 1.05
-"""The model grows while room is made for its copy."""
+"""The model grows while the buffer for its copy is reserved."""
 
 logger = logging.getLogger(__name__)
 
 
 class Checkpointer:
-    """Writes in a thread of its own. Whatever fails there, learning goes on.
+    """Writes snapshots in a thread of its own. Whatever fails there, learning goes on.
 
     A deposed leader may still be writing. That is harmless: what it writes was committed, and it
     deletes only what two intact snapshots make needless.
@@ -39,8 +39,8 @@ class Checkpointer:
         self._thread = ThreadPoolExecutor(1, "snapshot")
         self._job: Future[None] | None = None
         self._finished = time.monotonic()
-        self._owed = KEPT
-        self._room: Future[ReservedBuffer] | None = None
+        self._snapshots_owed = KEPT
+        self._buffer: Future[ReservedBuffer] | None = None
         self._period = min(config.snapshot_every, config.refresh_every)
         # Even with no input, the journal must be cut as it ages.
         self._idle_period = max(self._period, config.keep_journal)
@@ -51,47 +51,52 @@ class Checkpointer:
         in_journal = config.keep_journal + self._idle_period
         metrics.show_overdue("journal", partial(self._overdue, "journal", in_journal))
 
-    def note_takeover(self, model: Committed) -> None:
+    def note_takeover(self, model: CommittedModel) -> None:
         self._forgets.note_takeover(model.offset)
 
-    def note_forget(self, model: Committed) -> None:
-        """The step that was just committed had one."""
-        self._forgets.add(Forget(model.offset, time.time()))
+    def note_forget(self, model: CommittedModel) -> None:
+        """Start the erasure deadlines of a forget in the step that was just committed."""
+        self._forgets.add(PendingForget(model.offset, time.time()))
 
     def note_change(self) -> None:
-        """A forgotten user is gone only when every snapshot that is kept is later than this."""
-        self._owed = KEPT
+        """Ask for `KEPT` more snapshots, after which none holds a user forgotten by now."""
+        self._snapshots_owed = KEPT
 
-    def is_due(self, model: Committed) -> bool:
-        """Once it is time, and there is room to copy the model into without a long pause."""
-        period = self._period if self._owed > 0 else self._idle_period
-        if not self._room and self.is_idle() and time.monotonic() - self._finished >= period:
-            self._room = self._thread.submit(
+    def is_due(self, model: CommittedModel) -> bool:
+        """Return whether it is time, and a buffer is ready so that copying will be quick."""
+        period = self._period if self._snapshots_owed > 0 else self._idle_period
+        if not self._buffer and self.is_idle() and time.monotonic() - self._finished >= period:
+            self._buffer = self._thread.submit(
                 ReservedBuffer, int(HEADROOM * model.engine.capture().words)
             )
-        return bool(self._room and self._room.done())
+        return bool(self._buffer and self._buffer.done())
 
     def is_idle(self) -> bool:
         return not self._job or self._job.done()
 
-    def start(self, model: Committed) -> None:
-        self._owed -= 1
-        room, self._room = self._room.result() if self._room else None, None
-        capture = model.engine.capture().detached(room)
+    def start(self, model: CommittedModel) -> None:
+        """Copy the model, and write it in the background."""
+        self._snapshots_owed -= 1
+        buffer, self._buffer = self._buffer.result() if self._buffer else None, None
+        capture = model.engine.capture().detached(buffer)
         self._job = self._thread.submit(self._keep, model.offset, model.position, capture)
 
-    def finish(self, model: Committed) -> None:
+    def finish(self, model: CommittedModel) -> None:
         """Write a last snapshot, so that the next start has nothing to replay."""
         self._thread.shutdown()
         if model.offset not in self._store.numbers():
             self._keep(model.offset, model.position, model.engine.capture())
 
-    def _overdue(self, place: Place, allowed: float) -> float:
-        """A forget gets `allowed`, the snapshot that is under way, and those that replace it."""
+    def _overdue(self, place: ErasurePlace, allowed: float) -> float:
+        """Return the seconds by which the oldest forget in `place` has missed its deadline.
+
+        A forget gets `allowed`, the snapshot that is under way, and those that replace it.
+        """
         deadline = allowed + self._duration + KEPT * (self._period + self._duration)
         return max(self._forgets.age(place) - deadline, 0)
 
     def _keep(self, number: int, position: JournalPosition, capture: Capture) -> None:
+        """Write a snapshot, read it back, and prune."""
         started = time.monotonic()
         try:
             state = position.on(capture.state())
@@ -110,6 +115,7 @@ class Checkpointer:
             self._finished = time.monotonic()
 
     def _prune(self, lineage: str, verified: int) -> None:
+        """Delete older snapshots and truncate the journal, if `KEPT` snapshots are intact."""
         kept: list[int] = []
         for number in self._store.numbers():
             if len(kept) < KEPT and (number == verified or self._is_intact(number, lineage)):
@@ -130,8 +136,8 @@ class Checkpointer:
             self._forgets.note_erased("journal", start)
 
     @contextmanager
-    def _deleting(self, place: Place, failure: str) -> Iterator[None]:
-        """A failure in one place does not hold up the other. The next snapshot tries again."""
+    def _deleting(self, place: ErasurePlace, failure: str) -> Iterator[None]:
+        """Log and count a failed deletion, and go on. The next snapshot tries again."""
         try:
             yield
         except TrustreamError as error:

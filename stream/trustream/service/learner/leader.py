@@ -1,4 +1,4 @@
-"""A leader's time in office: batch after batch, each one committed whole."""
+"""The leader's loop: it reads a batch, applies it, and commits its effects in one transaction."""
 
 import math
 import time
@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from msgspec.structs import replace
 
 from trustream.errors import TrustreamError
 from trustream.ingest.batch import Decoded, Fault, encode_predictions
@@ -28,7 +27,7 @@ from trustream.service.health import CHECK_SECONDS, Every, Health
 from trustream.service.inputs import input_ends
 from trustream.service.learner.checkpointer import Checkpointer
 from trustream.service.learner.send_times import SendTimes
-from trustream.service.replica import Committed, Replica, checksum
+from trustream.service.replica import CommittedModel, Replica, checksum
 from trustream.settings.mapping import Source
 from trustream.threads import beside
 
@@ -56,13 +55,13 @@ class LeaderLoop:
     send_times: SendTimes = field(default_factory=SendTimes)
 
     def serve(
-        self, model: Committed, layout: TopicLayout, election: Election, health: Health
+        self, model: CommittedModel, layout: TopicLayout, election: Election, health: Health
     ) -> None:
-        """Returns when the office is lost, or the topics are no longer as in `layout`."""
+        """Learn until another process leads, or the topics are no longer as in `layout`."""
         check, pace, show = Every(CHECK_SECONDS), Every(BATCH_SECONDS), Every(SHOW_SECONDS)
         shown: Offsets | None = None
         lag: Future[Lag | None] | None = None
-        with closing(Reader(self.admin.cluster, model.position.cursor.inputs)) as reader:
+        with closing(Reader(self.admin.cluster, model.cursor.inputs)) as reader:
             self.metrics.leader.set(1)
             health.ready = True
             while election.is_won():
@@ -72,7 +71,7 @@ class LeaderLoop:
                     lag = None
                 pace.wait()
                 polled = reader.read()
-                committed = model.position.cursor.inputs
+                committed = model.cursor.inputs
                 moved, checking = reader.offsets != committed, check.is_due()
                 # With every check too, because such a commit may be lost.
                 if checking or (committed != shown and (not moved or show.is_due())):
@@ -97,7 +96,9 @@ class LeaderLoop:
                     lag = lag or beside(partial(_measure_lag, self.admin, reader.offsets))
                     self._report()
 
-    def _learn(self, model: Committed, polled: Polled, decoded: Decoded, reached: Offsets) -> None:
+    def _learn(
+        self, model: CommittedModel, polled: Polled, decoded: Decoded, reached: Offsets
+    ) -> None:
         """Apply one batch and publish all of its effects, or none."""
         cluster, (batch, invalid, skipped) = self.admin.cluster, decoded
         batch = self.send_times.bound(batch, polled.times)
@@ -111,10 +112,9 @@ class LeaderLoop:
             Records(cluster.predictions, keys, encode_predictions(predictions)),
             Records(cluster.dead_letters, [None] * len(letters), letters),
         ]
-        cursor = model.position.cursor.next(inputs=reached)
+        cursor = model.cursor.next(inputs=reached)
         step = Step.of(cursor, batch, checksum(predictions))
-        model.offset = self.producer.commit(outputs, step)
-        model.position = replace(model.position, cursor=cursor)
+        model.advance(cursor, self.producer.commit(outputs, step))
         self.replica.model = model
         if step.forgotten:
             self.checkpointer.note_forget(model)
@@ -144,7 +144,7 @@ class LeaderLoop:
 
 
 def _measure_lag(admin: Admin, read: Offsets) -> Lag | None:
-    """None while the leader of an input partition does not answer."""
+    """Ask where the input ends. Return None while a partition's leader does not answer."""
     with suppress(BrokerError):
         return Lag(read, time.time(), *input_ends(admin))
     return None

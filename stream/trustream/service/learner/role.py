@@ -1,11 +1,9 @@
-"""The learner: it follows the journal until it is elected, and then writes it."""
+"""The learner role: it follows the journal as a standby until it is elected, and then leads."""
 
 import logging
 import threading
 import time
 from contextlib import closing, suppress
-
-from msgspec.structs import replace
 
 from trustream.engine.engine import SEMANTICS
 from trustream.errors import TrustreamError
@@ -24,9 +22,9 @@ from trustream.service.learner.bootstrap import begin_history, check_import, fir
 from trustream.service.learner.checkpointer import Checkpointer
 from trustream.service.learner.leader import LeaderLoop
 from trustream.service.options import RunOptions, store_of
-from trustream.service.replica import Committed, Replica, with_settings
+from trustream.service.replica import CommittedModel, Replica, with_settings
 
-REHEARSAL = [b'{"type":"trust","src":"\\u0000a","dst":"\\u0000b"}']
+WARM_UP_EVENT = [b'{"type":"trust","src":"\\u0000a","dst":"\\u0000b"}']
 TOPIC_CHECK_SECONDS = 10
 
 logger = logging.getLogger(__name__)
@@ -49,8 +47,8 @@ class Learner:
 
     def run(self) -> None:
         threading.Thread(target=self._watch_topics, name="topics", daemon=True).start()
-        self._health.persist(self._run_for_leader)
-        # The office is vacant by now, so nobody waits for this.
+        self._health.run_with_retries(self._run_for_leader)
+        # We have left the group by now, so no standby waits for this.
         if self._wrote_last and self._replica.model:
             self._checkpointer.finish(self._replica.model)
 
@@ -69,11 +67,14 @@ class Learner:
             time.sleep(TOPIC_CHECK_SECONDS)
 
     def _run_for_leader(self) -> None:
-        """After any failure we resign, because a standby is warm and we may have to reload."""
+        """Catch up, stand by, and lead once elected.
+
+        Any failure leaves the group, because a standby is warm and we may have to reload.
+        """
         self._wrote_last = False
         ensure_topics(self._admin, self._config.partitions)
         self._replica.catch_up()
-        self._rehearse()
+        self._warm_up()
         with closing(Election(self._cluster, "learner", self._config.session_timeout)) as election:
             with closing(self._replica.follow()) as progress:
                 next(_ for _ in progress if election.is_won())
@@ -93,18 +94,18 @@ class Learner:
             finally:
                 self.metrics.stand_by()
 
-    def _rehearse(self) -> None:
-        """Find bad settings, and compile, while no input is waiting for us."""
+    def _warm_up(self) -> None:
+        """Check the settings and compile the kernels, while no input is waiting for us."""
         if model := self._replica.model:
             check_import(self._options, model.position)
             settings = self._options.settings(model.engine.settings.of_models())
             engine = with_settings(model.engine.copy(), settings)
         else:
             engine, *_ = first_engine(self._options)
-        engine.apply(decode_events(REHEARSAL, [0]).batch)
+        engine.apply(decode_events(WARM_UP_EVENT, [0]).batch)
 
-    def _take_over(self, producer: TransactionalProducer) -> tuple[Committed, TopicLayout]:
-        """Earlier leaders are fenced. Apply all that they committed, and open an epoch."""
+    def _take_over(self, producer: TransactionalProducer) -> tuple[CommittedModel, TopicLayout]:
+        """Apply all that earlier leaders committed, who are fenced by now, and open an epoch."""
         claimed = producer.commit(entry=Claim(process_name()))
         self._replica.catch_up(claimed)
         self._replica.upgrade(claimed)
@@ -112,11 +113,12 @@ class Learner:
         options = self._options
         model = self._replica.model or begin_history(options, self._admin, layout, claimed)
         check_import(options, model.position)
-        check_journal(model.position.cursor, self._cluster.journal, layout)
-        cursor = inputs.resume(self._admin, model.position.cursor, layout, options.skip_lost_input)
+        check_journal(model.cursor, self._cluster.journal, layout)
+        cursor = inputs.resume(self._admin, model.cursor, layout, options.skip_lost_input)
         engine = with_settings(model.engine, options.settings(model.engine.settings.of_models()))
         offset = producer.commit(entry=Epoch(cursor, engine.settings.of_models(), SEMANTICS))
-        model = Committed(engine, replace(model.position, cursor=cursor), offset)
+        model.engine = engine
+        model.advance(cursor, offset)
         self._replica.model, self._wrote_last = model, True
         self._checkpointer.note_takeover(model)
         if self._checkpointer.is_idle():

@@ -1,4 +1,4 @@
-"""When input records were sent, which is as late as their events can take place."""
+"""Bounds each event's date by the time at which its record was sent."""
 
 import time
 
@@ -16,11 +16,11 @@ SKEW = 60
 
 
 class SendTimes:
-    """A record was sent at its Kafka time, unless the learner's own clock says that it cannot be.
+    """Estimates when records were sent: at their Kafka time, unless that is in the future.
 
-    All that is then known is a span: after the learner had last read everything, and before now.
-    A forget takes the end of that span and any other event its start, so that an event which was
-    sent before a forget never comes after it.
+    All that is then known is a span: after the learner had last read everything, and before now. A
+    forget takes the end of that span and any other event its start, so that an event which was sent
+    before a forget never comes after it.
     """
 
     def __init__(self) -> None:
@@ -31,7 +31,7 @@ class SendTimes:
         self._awaited: tuple[Offsets, float] | None = None
 
     def note_ends(self, read: Offsets, ends: Offsets, asked: float) -> None:
-        """The input is `read` up to here, and had these `ends` after the time `asked`."""
+        """Note that the input is `read` so far, and had these `ends` after the time `asked`."""
         if self._awaited and not distance(read, self._awaited[0]):
             self._read_until, self._awaited = self._awaited[1], None
         if distance(read, ends):

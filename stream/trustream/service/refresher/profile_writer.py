@@ -1,7 +1,4 @@
-"""The profiles that consumers see: the last record of each user in the profiles topic.
-
-The one writer of the profiles topic.
-"""
+"""Publishes the profiles that changed, and the tombstones of forgotten users."""
 
 import logging
 import time
@@ -21,19 +18,26 @@ from trustream.observe.metrics import RefreshMetrics
 from trustream.records import PROFILE_DECODER
 from trustream.refresh import PROFILE_SCHEMA, changed_profiles, profile_frame, profile_records
 from trustream.service.health import Health
-from trustream.service.profile_topic import ProfileReader, stamped
+from trustream.service.profile_topic import ProfileReader, with_forget_counts
 
 MAX_PARTS = 256
+CHUNK = 5000
+MAX_PROFILE_BYTES = MAX_MESSAGE_BYTES - 2048  # room for the key and the framing
+
+logger = logging.getLogger(__name__)
 
 
 class PublishedProfiles:
-    """Changes pile up as frames, since merging each would copy every profile."""
+    """The last record of each user in the profiles topic.
+
+    Changes are kept as separate frames for a while, since merging each would copy every profile.
+    """
 
     def __init__(self) -> None:
         self._parts = [PROFILE_SCHEMA.to_frame()]
 
     def load(self, admin: Admin, health: Health, erasures: Erasures) -> list[str]:
-        """Read the topic. Returns the users whose profile was trained before a forget of theirs."""
+        """Read the topic. Return the users whose profile was trained before a forget of theirs."""
         outdated: set[str] = set()
         with closing(ProfileReader(admin, admin.starts([admin.cluster.profiles]))) as reader:
             while reader.is_behind:
@@ -56,7 +60,7 @@ class PublishedProfiles:
         return self._parts[0]
 
     def users(self, whom: pl.Expr) -> pl.Series:
-        """Those of them who have a profile."""
+        """Return those of them who have a profile."""
         return _standing(pl.concat(self._parts).select("user", "refresh").filter(whom))["user"]
 
     def put(self, profiles: pl.DataFrame) -> None:
@@ -77,18 +81,12 @@ def _ids(users: Collection[str] | pl.Series) -> pl.Series:
 
 
 def _standing(rows: pl.DataFrame) -> pl.DataFrame:
-    """A row with no refresh is a tombstone."""
+    """Keep each user's last row, unless it is a tombstone, which has no `refresh`."""
     return rows.filter(pl.col("user").is_last_distinct() & pl.col("refresh").is_not_null())
 
 
-CHUNK = 5000
-MAX_PROFILE_BYTES = MAX_MESSAGE_BYTES - 2048  # room for the key and the framing
-
-logger = logging.getLogger(__name__)
-
-
 class ProfileWriter:
-    """A forget is followed by a tombstone, and never by a profile that was trained before it."""
+    """Follows each forget with a tombstone, and never with a profile trained before it."""
 
     def __init__(
         self,
@@ -104,13 +102,13 @@ class ProfileWriter:
         self._metrics, self._health = metrics, health
         self._topic = admin.cluster.profiles
         self._erasures, self._published = erasures, PublishedProfiles()
-        unheeded = self._published.load(admin, health, erasures)
-        self.forgotten = dict.fromkeys(unheeded, journal.offset)
+        outdated = self._published.load(admin, health, erasures)
+        self.forgotten = dict.fromkeys(outdated, journal.offset)
         """The journal offset after each forget since the snapshot that is being profiled."""
-        self._erase(among(unheeded))
+        self._erase(among(outdated))
 
     def rebase(self, snapshot: int, users: pl.Series, erasures: Erasures) -> None:
-        """From now on, profiles come from this snapshot. Whoever is not in it was forgotten."""
+        """Switch to a newer snapshot, and tombstone the users who are not in it."""
         self._erasures = erasures
         self.forgotten = {user: at for user, at in self.forgotten.items() if at > snapshot}
         self._erase(~among(users))
@@ -125,7 +123,7 @@ class ProfileWriter:
             self._erase(among(news))
 
     def catch_up(self) -> float:
-        """Returns a time before which every forget has been followed."""
+        """Follow the journal to its end. Return a time before which no forget was missed."""
         asked, end = time.time(), self._admin.journal_end()
         while self._journal.offset < end:
             self.follow()
@@ -133,7 +131,7 @@ class ProfileWriter:
         return asked
 
     def publish(self, profiles: pl.DataFrame) -> int:
-        """Write those that differ from what consumers have. Returns how many."""
+        """Write the profiles that differ from what consumers have. Return how many."""
         changed, written = changed_profiles(profiles, self._published.table()), 0
         for chunk in changed.iter_slices(CHUNK):
             self._health.heartbeat()
@@ -145,14 +143,16 @@ class ProfileWriter:
                 logger.warning("Leaving out %d profiles that exceed 1 MB.", fits.count(False))
                 chunk, values = chunk.filter(fits), list(compress(values, fits))
             if users := chunk["user"].to_list():
-                self._producer.commit(stamped(self._topic, users, values, self._erasures))
+                self._producer.commit(
+                    with_forget_counts(self._topic, users, values, self._erasures)
+                )
             self._published.put(chunk)
             self._metrics.written.inc(len(chunk))
             written += len(chunk)
         return written
 
     def _erase(self, whom: pl.Expr) -> None:
-        """Users with no profile get no tombstone, which would put their id in the topic."""
+        """Tombstone those who have a profile. Others' ids must not enter the topic."""
         users = self._published.users(whom).to_list()
         if users:
             self._producer.commit([Records(self._topic, users, [None] * len(users))])

@@ -1,4 +1,4 @@
-"""The refresher: it trains on the newest snapshot, and publishes the profiles that changed."""
+"""The refresher role: it trains on the newest snapshot, and publishes the profiles."""
 
 import logging
 import time
@@ -20,7 +20,7 @@ from trustream.kafka.topics import ensure_topics
 from trustream.observe.metrics import RefreshMetrics, or_nan
 from trustream.refresh import Refresh, fingerprint, refresh
 from trustream.service.health import CHECK_SECONDS, RETRY_SECONDS, Every, Health, Stopped
-from trustream.service.history import adopted, newest_snapshot
+from trustream.service.history import leader_settings, newest_snapshot
 from trustream.service.options import RunOptions, store_of
 from trustream.service.refresher.profile_writer import ProfileWriter, among
 from trustream.service.refresher.store import RefreshStore
@@ -28,13 +28,13 @@ from trustream.service.refresher.trainings import Trainings
 from trustream.settings import Settings
 from trustream.snapshots.store import DamagedStateError
 
-LOOK_SECONDS = 5
+LIST_SECONDS = 5
 """How often the state folder is listed while a refresh is due and no snapshot is new."""
 
 logger = logging.getLogger(__name__)
 
 
-class Basis(NamedTuple):
+class RefreshInput(NamedTuple):
     """As much of a snapshot as a refresh needs."""
 
     number: int
@@ -54,7 +54,7 @@ class Refresher:
         self._trainer = ThreadPoolExecutor(1, "refresh")
 
     def run(self) -> None:
-        self._health.persist(self._run_for_leader)
+        self._health.run_with_retries(self._run_for_leader)
 
     def _run_for_leader(self) -> None:
         cluster, check = self._cluster, Every(CHECK_SECONDS)
@@ -65,16 +65,15 @@ class Refresher:
                 self._health.heartbeat()
                 if check.is_due():
                     self._health.ready = bool(self._admin.layout([cluster.journal]))
+            topics = [cluster.profiles]
             try:
-                with closing(
-                    TransactionalProducer(cluster, "refresher", [cluster.profiles])
-                ) as producer:
+                with closing(TransactionalProducer(cluster, "refresher", topics)) as producer:
                     self._take_over(election, producer)
             finally:
                 self.metrics.stand_by()
 
     def _await_snapshot(self) -> None:
-        """One that was given the wrong folder must not take the office from one that was not."""
+        """Wait for a snapshot, so that a process with the wrong folder is never elected."""
         reminder = Every(30)
         reminder.restart()
         while not self._snapshots.numbers():
@@ -87,13 +86,13 @@ class Refresher:
     def _take_over(self, election: Election, producer: TransactionalProducer) -> None:
         """Erase whoever was forgotten while no refresher was watching, and lead."""
         store = RefreshStore(store_of(self._config, "refresh"))
-        basis = self._newest_basis()
-        with closing(JournalReader(self._cluster, basis.number)) as journal:
+        snapshot = self._newest_input()
+        with closing(JournalReader(self._cluster, snapshot.number)) as journal:
             writer = ProfileWriter(
-                self._admin, producer, journal, self.metrics, self._health, basis.erasures
+                self._admin, producer, journal, self.metrics, self._health, snapshot.erasures
             )
-            _rebase(writer, store, basis)
-            del basis
+            _rebase(writer, store, snapshot)
+            del snapshot
             self.metrics.leader.set(1)
             self._health.ready = True
             if store.current:
@@ -111,9 +110,10 @@ class Refresher:
     def _lead(
         self, election: Election, writer: ProfileWriter, store: RefreshStore, trainings: Trainings
     ) -> None:
+        """Write tombstones all the time, and train in a thread whenever a refresh is due."""
         config, topics = self._config, [self._cluster.profiles, self._cluster.journal]
         layout = self._admin.layout(topics)
-        check, tidy = Every(CHECK_SECONDS), Every(config.snapshot_every)
+        check, storing = Every(CHECK_SECONDS), Every(config.snapshot_every)
         training: Future[Refresh | None] | None = None
         settled, begun, due = None, None, time.monotonic() + trainings.pause()
         while election.is_won():
@@ -122,7 +122,7 @@ class Refresher:
                 settled = begun if self._conclude(training, writer, store) else None
                 trainings.finish()
                 training, due = None, time.monotonic() + config.refresh_every
-            if tidy.is_due():
+            if storing.is_due():
                 self._store(writer, store)
             if not check.is_due():
                 continue
@@ -133,20 +133,21 @@ class Refresher:
                 trainings.check()
             if training or time.monotonic() < due:
                 continue
-            label = self._snapshots.newest_manifest()
-            if label and _contents(label.facts) != settled:
-                basis = self._newest_basis()
-                begun, settings = _contents(basis.facts), adopted(basis.facts["settings"])
-                _rebase(writer, store, basis)
-                trainings.begin(basis.view)
-                training = self._trainer.submit(self._train, basis.view, settings, store.current)
-                del basis
+            manifest = self._snapshots.newest_manifest()
+            if manifest and _contents(manifest.facts) != settled:
+                snapshot = self._newest_input()
+                begun = _contents(snapshot.facts)
+                settings = leader_settings(snapshot.facts["settings"])
+                _rebase(writer, store, snapshot)
+                trainings.begin(snapshot.view)
+                training = self._trainer.submit(self._train, snapshot.view, settings, store.current)
+                del snapshot
             else:
                 self.metrics.time.set_to_current_time()
-                due = time.monotonic() + min(config.refresh_every, LOOK_SECONDS)
+                due = time.monotonic() + min(config.refresh_every, LIST_SECONDS)
 
     def _train(self, view: GraphView, settings: Settings, last: Refresh | None) -> Refresh | None:
-        """`last` where there is nothing new to learn, and None where no profiles are wanted."""
+        """Return a new refresh, `last` if nothing has changed, or None if none is wanted."""
         if not settings.profiles.enabled or view.users.is_empty():
             return None
         if last and last.fingerprint == fingerprint(view, settings, self._associations):
@@ -160,7 +161,7 @@ class Refresher:
     def _conclude(
         self, training: Future[Refresh | None], writer: ProfileWriter, store: RefreshStore
     ) -> bool:
-        """Says whether the profiles now reflect the snapshot. If not, it is trained on again."""
+        """Publish a finished training or hold it back. Return False if it must be repeated."""
         outcomes, last = self.metrics.outcomes, store.current
         if error := training.exception():
             logger.error("A refresh failed, so the profiles stay as they are: %r", error)
@@ -188,7 +189,7 @@ class Refresher:
         return True
 
     def _publish(self, writer: ProfileWriter, store: RefreshStore) -> None:
-        """Stored first, so that a successor can finish the publishing without training."""
+        """Store the refresh and then publish it, so that a successor can finish the job."""
         self._store(writer, store)
         if current := store.current:
             written = writer.publish(current.profiles)
@@ -203,22 +204,22 @@ class Refresher:
         if store.save():
             self.metrics.erasure_time.set(as_of)
 
-    def _newest_basis(self) -> Basis:
+    def _newest_input(self) -> RefreshInput:
         found = newest_snapshot(self._snapshots, self._admin)
         if not found:
             raise DamagedStateError("the snapshots in --state have vanished. Restore them.")
         number, state, _ = found
         erasures = Erasures(state.facts["erasures"], state.frames["erasures"])
-        return Basis(number, GraphView.of(state), erasures, state.facts)
+        return RefreshInput(number, GraphView.of(state), erasures, state.facts)
 
 
 def _contents(facts: dict[str, Any]) -> Any:
-    """Equal for two snapshots between which nothing was applied."""
+    """Return a value that is equal for two snapshots between which nothing was applied."""
     return facts["counts"]["events"], facts["settings"]
 
 
-def _rebase(writer: ProfileWriter, store: RefreshStore, basis: Basis) -> None:
-    users = basis.view.users["user"]
+def _rebase(writer: ProfileWriter, store: RefreshStore, snapshot: RefreshInput) -> None:
+    users = snapshot.view.users["user"]
     writer.catch_up()
     store.erase(among(writer.forgotten) | ~among(users))
-    writer.rebase(basis.number, users, basis.erasures)
+    writer.rebase(snapshot.number, users, snapshot.erasures)

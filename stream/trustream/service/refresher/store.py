@@ -1,4 +1,4 @@
-"""The refresh that is in force, and its copy in the state folder."""
+"""Keeps the refresh that is in force, and its copy in the state folder."""
 
 import logging
 import time
@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 
 class RefreshStore:
-    """Only one copy is kept. Without it the next refresh starts cold, and nothing else is lost."""
+    """Keeps one copy. If that is lost, the next refresh starts cold and nothing else happens."""
 
     def __init__(self, store: SnapshotStore) -> None:
         self.current: Refresh | None = None
@@ -36,7 +36,7 @@ class RefreshStore:
             self.current = replace(self.current.without(users), fingerprint="")
 
     def save(self) -> bool:
-        """Leave the current refresh on the shelf, and no other. Says whether that worked."""
+        """Store the current refresh and delete any other. Return whether that worked."""
         try:
             present = self._store.begun()
             newest = max(present, default=0)

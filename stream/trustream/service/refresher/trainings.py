@@ -1,4 +1,4 @@
-"""When the refresher may train, and for how long."""
+"""Limits how long a training may take, and backs off after trainings that did not finish."""
 
 import logging
 import math
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 class Trainings:
-    """One that takes its process down is counted in the state folder, where any successor finds it.
+    """Counts unfinished trainings in the state folder, where a successor finds the count.
 
     The successor puts off training, and not its start, so it writes tombstones meanwhile.
     """
@@ -33,12 +33,12 @@ class Trainings:
         self._count(max(store.begun(), default=0))
 
     def pause(self) -> float:
-        """Seconds to wait before the first. A single death may have had any cause, and has none."""
+        """Return the seconds to wait before training. One death may have had any cause: no wait."""
         if self._unfinished < 2:
             return 0.0
         pause = back_off(self._unfinished - 2, FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS)
-        if label := self._store.newest_manifest():
-            pause = min(max(label.time + pause - time.time(), 0), pause)
+        if manifest := self._store.newest_manifest():
+            pause = min(max(manifest.time + pause - time.time(), 0), pause)
         logger.warning(
             "The last %d trainings did not finish, perhaps for lack of memory. The next begins in"
             " %.0f s, and tombstones are written meanwhile.",
@@ -48,6 +48,7 @@ class Trainings:
         return pause
 
     def begin(self, view: GraphView) -> None:
+        """Set the time limit, and count the training as unfinished until `finish`."""
         expected = SECONDS_PER_USER * max(len(view.users), len(view.pairs) / 10)
         # It doubles, so a training that is only slow gets to finish.
         limit = max(LEAST_LIMIT_SECONDS, MARGIN * max(expected, self._longest))
@@ -60,21 +61,21 @@ class Trainings:
             self._store.delete(*earlier)
 
     def check(self) -> None:
-        """Only the end of its process stops a training."""
+        """Ask for a new process if the training is over its limit. Nothing else can stop it."""
         if self._started is not None and time.monotonic() - self._started > self._limit:
             raise RestartError(
                 f"a training has not ended in {self._limit:.0f} s. The next gets twice as long."
             )
 
     def finish(self) -> None:
-        """It has returned or raised, and its profiles are published."""
+        """Clear the count, once a training has returned or raised."""
         if self._started is not None:
             self._longest = max(self._longest, time.monotonic() - self._started)
         self._count(0)
         self.abandon()
 
     def abandon(self) -> None:
-        """Take back the count of one under way, as the refresher stops or loses its office."""
+        """Take back the count of a running training, as the refresher stops or is deposed."""
         if self._started is not None:
             self._started = None
             with suppress(StoreError):
