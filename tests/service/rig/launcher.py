@@ -17,7 +17,8 @@ from trustream.kafka import cluster
 from trustream.kafka.admin import Admin
 from trustream.kafka.errors import failure
 from trustream.kafka.journal import JournalReader
-from trustream.service.refresher import profile_writer
+from trustream.service import inputs
+from trustream.service.refresher import profile_writer, role
 from trustream.snapshots.store import SnapshotStore
 
 TRAPS = Path(os.environ["TRAPS"])
@@ -140,8 +141,8 @@ if SABOTAGE in ("replay", "checksum", "scores"):
         def _(apply, *arguments):
             applied = apply(*arguments)
             spoiled = applied.predictions.with_columns(p_trust=math.nan)
-            is_rehearsal = spoiled["id"].has_nulls()
-            return applied if is_rehearsal else applied._replace(predictions=spoiled)
+            is_warm_up = spoiled["id"].has_nulls()
+            return applied if is_warm_up else applied._replace(predictions=spoiled)
 
 
 if __name__ == "__main__":
