@@ -31,7 +31,7 @@ def id_of(user: Any, name: str) -> str:
 
 
 def path_of(path: Any, name: str) -> str:
-    """A path or a URL, as text."""
+    """Return a path or a URL as text."""
     if not isinstance(path, str | os.PathLike):
         raise wrong_type(name, "a path", path)
     if path == "":
@@ -46,6 +46,7 @@ def settings_of(settings: Any) -> Mapping[str, Any]:
 
 
 def reading_of(options: Mapping[str, Any]) -> Reading:
+    """Return the `Reading` for a caller's keyword options. None means the default."""
     for name in sorted(options.keys() - READING_OPTIONS):
         raise UsageError(
             f"unknown option {name}. Those for reading are {', '.join(READING_OPTIONS)}."

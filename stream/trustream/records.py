@@ -8,7 +8,7 @@ from trustream_core.graph.kinds import EVENT_TYPES, Kind
 
 
 def _doc(description: str, **schema: Any) -> msgspec.Meta:
-    """For the schema alone: decoding checks none of it."""
+    """Annotate a field for the JSON Schema. Decoding checks none of it."""
     return msgspec.Meta(description=description, extra_json_schema=schema or None)
 
 
@@ -99,9 +99,6 @@ class Profile(msgspec.Struct, frozen=True):
     refresh: Annotated[int, _doc("The number of the refresh that made it.")]
 
 
-PROFILE_DECODER = msgspec.json.Decoder(Profile)
-
-
 class DeadLetter(msgspec.Struct, frozen=True):
     """A record that was not applied: why, where it came from, and how it began."""
 
@@ -109,3 +106,6 @@ class DeadLetter(msgspec.Struct, frozen=True):
     detail: str
     origin: Annotated[str, _doc("file:line, or topic:partition:offset.")]
     raw: Annotated[str, _doc("The start of the record.")]
+
+
+PROFILE_DECODER = msgspec.json.Decoder(Profile)

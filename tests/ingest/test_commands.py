@@ -100,7 +100,7 @@ def test_ctrl_c_ends_a_wait_for_a_silent_pipe():
     [(b"a,b,-1\n", b""), (b"a,b,-1\n", b'"'), (b'{"type":"query","src":1,"dst":2}\n', b'{"a":"')],
 )
 def test_a_huge_record_is_refused_without_being_held(good, start, tmp_path):
-    size = 30 * text.RUN_BYTES
+    size = 30 * text.BLOCK_BYTES
     (log := tmp_path / "log").write_bytes(
         gzip.compress(good * 3 + start + b"x" * size + b"\n" + good, 1)
     )

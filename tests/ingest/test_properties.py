@@ -43,15 +43,15 @@ row = st.lists(cell, min_size=3, max_size=3) | st.lists(cell, min_size=2, max_si
 
 @thorough
 @given(st.lists(row, max_size=12), st.sampled_from(",;\t "), st.integers(20, 60))
-def test_polars_and_the_csv_module_read_a_table_alike(log, rows, delimiter, run_bytes):
+def test_polars_and_the_csv_module_read_a_table_alike(log, rows, delimiter, block_bytes):
     # So many clean rows settle the layout.
     lines = [["src", "dst", "sign"], *[["x", "y", "-1"]] * 13, *rows]
     log.write_bytes("\n".join(map(delimiter.join, lines)).encode(errors="surrogateescape"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "RUN_BYTES", run_bytes)
+        patch.setattr(text, "BLOCK_BYTES", block_bytes)
         quickly = read(log)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "_plain_rows", lambda *_: None)
+        patch.setattr(delimited, "_read_with_polars", lambda *_: None)
         assert quickly == read(log)
 
 
@@ -69,7 +69,7 @@ dates = st.builds(
 @given(st.lists(dates | st.text("0123456789-:T. ", max_size=20), min_size=1, max_size=20))
 def test_a_time_reads_the_same_alone_and_among_many(written):
     written += ["2023-02-29 00:00:00", "2016-12-31 23:59:60", "2024-01-01 24:00:00"]
-    many = times.to_seconds(pl.Series(written * times.MANY))
+    many = times.to_seconds(pl.Series(written * times.MIN_POLARS_DATES))
     assert many[: len(written)].equals(times.to_seconds(pl.Series(written)))
 
 
@@ -88,13 +88,16 @@ LINES = {
 @thorough
 @given(st.data(), st.sampled_from(list(LINES)), st.sampled_from(["\n", "\r\n", "\r", "\n \n"]))
 def test_each_record_is_applied_rejected_or_skipped(log, data, format, end):
-    fates = LINES[format]
-    lines = [*list(fates)[:1] * 30, *data.draw(st.lists(st.sampled_from(list(fates)), max_size=20))]
+    outcomes = LINES[format]
+    lines = [
+        *list(outcomes)[:1] * 30,
+        *data.draw(st.lists(st.sampled_from(list(outcomes)), max_size=20)),
+    ]
     log.write_bytes(end.join(lines).encode(errors="surrogateescape"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "RUN_BYTES", data.draw(st.integers(90, 200)))
+        patch.setattr(text, "BLOCK_BYTES", data.draw(st.integers(90, 200)))
         events, letters, skipped = read(log)
-    expected = [sum(fates[line] == fate for line in lines) for fate in range(3)]
+    expected = [sum(outcomes[line] == outcome for line in lines) for outcome in range(3)]
     assert [len(events), len(letters), skipped] == expected
 
 
@@ -112,8 +115,8 @@ def test_the_sort_is_stable_across_spills(batches):
     events = pl.DataFrame({"key": keys}, {"key": pl.Float64}).with_row_index("place")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ordering, "RUN_BYTES", 60)
-        patch.setattr(ordering, "PIECE_ROWS", 3)
-        sorter = ordering.Sorter()
+        patch.setattr(ordering, "BLOCK_ROWS", 3)
+        sorter = ordering.ExternalSorter()
         for batch in batches:
             sorter.add(events[: len(batch)])
             events = events[len(batch) :]

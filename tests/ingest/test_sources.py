@@ -15,13 +15,13 @@ from typer.testing import CliRunner
 
 from trustream.cli import app
 from trustream.errors import UsageError
-from trustream.ingest.checks import KIND_NAMES
 from trustream.ingest.files.logs import Logs
 from trustream.ingest.json_events import encode_events
 from trustream.ingest.reading import Reading
 from trustream.ingest.sources import RecordDecoder
 from trustream.settings import load_settings
-from trustream.settings.mapping import EventType, Source
+from trustream.settings.mapping import Source
+from trustream_core.graph.kinds import EVENT_TYPES
 
 CONFIG = """
 [[sources]]
@@ -133,7 +133,7 @@ def test_a_fault_is_told_in_the_words_of_the_mapping(source, change, reason, nam
     assert named in fault.detail
 
 
-def moody(value):
+def unreliable_decoder(value):
     moment = datetime.fromtimestamp(1700000000, UTC)
     return {
         b"good": lambda: {"type": "trust", "src": uuid.UUID(int=1), "dst": 7, "ts": moment},
@@ -148,7 +148,7 @@ def moody(value):
 
 def test_a_decoder_that_fails_costs_only_that_record():
     records = [b"raise", b"good", b"exit", b"list", b"skip", b"", b"object", b"surrogate"]
-    events, faults, skipped = decoded(Source(decoder=f"{__name__}:moody"), records)
+    events, faults, skipped = decoded(Source(decoder=f"{__name__}:unreliable_decoder"), records)
     assert events == [{"type": "trust", "src": str(uuid.UUID(int=1)), "dst": "7", "ts": 1.7e9}]
     assert ([fault.place for fault in faults], skipped) == ([0, 2, 3, 6, 7], 2)
     assert {fault.reason for fault in faults} == {"bad_record"}
@@ -203,9 +203,9 @@ def test_flags_outrank_the_mapping_and_an_unstated_scale_is_checked(tmp_path):
 def test_a_resumed_scale_holds_for_a_mapping_that_states_none(tmp_path):
     unstated = RATINGS.model_copy(update={"sign": "stars"})
     for log in (saved(tmp_path / "log", REVIEWS), pl.DataFrame(REVIEWS)):
-        for source, earlier, doubts in ((unstated, (4, 2), 1), (RATINGS, (2, 1), 0)):
+        for source, earlier, warnings in ((unstated, (4, 2), 1), (RATINGS, (2, 1), 0)):
             logs = Logs([log], sources=[source], earlier_scale=earlier)
-            assert (as_events(logs.whole()), len(logs.doubts)) == (EVENTS, doubts)
+            assert (as_events(logs.whole()), len(logs.doubts)) == (EVENTS, warnings)
 
 
 @pytest.mark.parametrize(
@@ -227,8 +227,12 @@ def test_a_bad_mapping_is_explained(written, message):
         load_settings(tomllib.loads(f"[[sources]]\n{written}"))
 
 
-def test_a_mapping_can_give_every_type():
-    assert list(EventType.__args__) == KIND_NAMES.categories.to_list()
+@pytest.mark.parametrize("name", EVENT_TYPES)
+def test_a_mapping_can_give_every_type(name):
+    for written in (name, {"field": "did", "values": {"it": name}}):
+        source = Source(src="a", dst="b", type=written)
+        [event], _, _ = decoded(source, [{"a": 1, "b": 2, "did": "it"}])
+        assert (event["type"], event.get("src") or event["user"]) == (name, "1")
 
 
 def test_config_prints_sources_that_it_reads_back(tmp_path):
@@ -273,7 +277,7 @@ EVERYTHING = Source(
     st.lists(st.dictionaries(st.sampled_from(KEYS.split()), values, max_size=3), max_size=6),
     st.sampled_from(["block", "vote", "edit"]),
 )
-def test_no_record_can_spoil_another(changes, action):
+def test_no_record_affects_another(changes, action):
     good = REVIEWS[0] | {"action": action, "who": "a", "whom": "b", "score": 1}
     records = [good | change for change in changes]
     for source in (RATINGS, ACTIONS, EVERYTHING):
@@ -288,6 +292,6 @@ def test_an_empty_text_in_a_record_clears_the_text():
 
 def test_a_path_that_no_record_has_is_reported():
     decoder = RecordDecoder(RATINGS.model_copy(update={"ts": "craeted"}))
-    assert decoder.doubts() == []
+    assert decoder.warnings() == []
     decoder.decode([json.dumps(review).encode() for review in REVIEWS], range(3))
-    assert decoder.doubts() == ["no record has craeted, which ts is mapped to"]
+    assert decoder.warnings() == ["no record has craeted, which ts is mapped to"]

@@ -45,7 +45,7 @@ class Read:
         letters = [letter for chunk in chunks for letter in chunk.dead_letters]
         self.rejected = [(int(each.origin.rsplit(":")[-1]), each.reason) for each in letters]
         self.details = " ".join(letter.detail for letter in letters)
-        self.skipped, self.doubts = sum(chunk.skipped for chunk in chunks), logs.doubts
+        self.skipped, self.warnings = sum(chunk.skipped for chunk in chunks), logs.doubts
 
 
 @pytest.fixture
@@ -250,7 +250,7 @@ def test_other_shapes_of_a_users_table(content, labels, saved):
 def test_a_users_table_with_unknown_columns_says_so(saved):
     with pytest.raises(UsageError, match="column called user"):
         Read(users=saved("member,name,labels\n1,Ann,Health\n"))
-    assert "labels" in Read(users=saved("user,hobbies,bio\n1,Health,runs\n")).doubts[0]
+    assert "labels" in Read(users=saved("user,hobbies,bio\n1,Health,runs\n")).warnings[0]
 
 
 def test_day_and_month_are_never_guessed(saved):
@@ -283,7 +283,7 @@ def test_dates_that_are_numbers_do_not_pass_for_epoch_times(written, pattern, ho
 def test_ids_that_were_saved_as_floats_are_reported(id, saved):
     read = Read(saved(f"src,dst,sign\n7,{id},1\n8,{id},-1\n"))
     assert read.batch["dst"][0] == id
-    assert "floating-point" in read.doubts[0]
+    assert "floating-point" in read.warnings[0]
 
 
 def test_a_resumed_scale_holds_unless_the_ratings_do_not_fit_it(saved):
@@ -310,9 +310,9 @@ def test_other_formats_are_named(content, advice, saved):
 
 
 def test_a_wide_scale_with_no_distrust_is_reported(saved):
-    [doubt] = Read(saved("a,b,1\nb,c,10\n")).doubts
-    assert "--trust-min" in doubt
-    assert Read(saved("a,b,1\nb,c,1\n")).doubts == []
+    [warning] = Read(saved("a,b,1\nb,c,10\n")).warnings
+    assert "--trust-min" in warning
+    assert Read(saved("a,b,1\nb,c,1\n")).warnings == []
 
 
 def test_each_bad_row_is_reported_with_its_line_and_costs_only_itself(saved):
@@ -345,8 +345,8 @@ def test_stray_quotes_swallow_no_rows(saved):
 
 def test_orders(saved, monkeypatch):
     monkeypatch.setattr(ordering, "RUN_BYTES", 2000)
-    monkeypatch.setattr(ordering, "PIECE_ROWS", 37)
-    monkeypatch.setattr(text, "RUN_BYTES", 1000)
+    monkeypatch.setattr(ordering, "BLOCK_ROWS", 37)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 1000)
     rows = [(Kind.TRUST, str(n), "x", n * 7919 % 50) for n in range(1000)]
     lines = [f"{src},{dst},1,{ts}\n" for _, src, dst, ts in rows]
     files = saved("".join(lines[:600]), "a.csv"), saved("".join(lines[600:]), "b.csv")
@@ -428,13 +428,13 @@ ids = st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1, max_si
     st.sampled_from(",;\t"),
     st.text('ab \n,;"', max_size=9),
 )
-def test_whatever_csv_writes_is_read_back_across_runs(tmp_path_factory, rows, delimiter, note):
+def test_whatever_csv_writes_is_read_back_across_blocks(tmp_path_factory, rows, delimiter, note):
     content = io.StringIO()
     writer = csv.writer(content, delimiter=delimiter, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows([("src", "dst", "sign", "note"), *((*row, note) for row in rows)])
     (path := tmp_path_factory.mktemp("logs") / "log").write_bytes(content.getvalue().encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text, "RUN_BYTES", 64)
+        patch.setattr(text, "BLOCK_BYTES", 64)
         read = Read(path)
     assert read.events == [((1 - sign) // 2, src, dst, None) for src, dst, sign in rows]
 

@@ -1,15 +1,15 @@
-"""The columnar forms in which events, faults and predictions travel.
-
-Predictions and dead letters as JSON records.
-"""
+"""The columns of a batch of events and of its predictions, and the faults found in decoding."""
 
 import io
+from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from trustream.records import DeadLetter
 
+MAX_RAW_CHARACTERS = 2000
 ATTRIBUTES = pl.Schema(
     {
         "name": pl.String(),
@@ -21,20 +21,19 @@ ATTRIBUTES = pl.Schema(
 
 BATCH = pl.Schema(
     {
-        "place": pl.UInt64(),  # where it was read: a number that only its reader interprets
+        "place": pl.UInt64(),  # position in the input: a line number, or an index in a poll
         "kind": pl.UInt8(),
         "src": pl.String(),  # also the user of a `user` or `forget` event
         "dst": pl.String(),
         "ts": pl.Float64(),  # epoch seconds
         "id": pl.String(),
         **ATTRIBUTES,
-        "effective_ts": pl.Float64(),  # where the service found `ts` to be later than its record
+        "effective_ts": pl.Float64(),  # set where `ts` is later than its Kafka record's time
     }
 )
 NULLS = {name: pl.Series(name, [None], dtype) for name, dtype in BATCH.items()}
 
 SIGN = pl.Enum(["trust", "distrust"])
-
 PREDICTIONS = pl.Schema(
     {
         "src": pl.String(),
@@ -70,7 +69,7 @@ class Decoded(NamedTuple):
 
 
 def dates_of(batch: pl.DataFrame) -> pl.Series:
-    """The date that each event goes by, or null."""
+    """Return each event's `effective_ts`, or else its `ts`, which may be null."""
     effective = batch["effective_ts"]
     if effective.null_count() == len(effective):
         return batch["ts"]
@@ -78,13 +77,16 @@ def dates_of(batch: pl.DataFrame) -> pl.Series:
 
 
 def as_batch(columns: pl.DataFrame) -> pl.DataFrame:
-    """The columns of a batch, in order, with nulls for those that are missing."""
+    """Return the columns of `BATCH`, in order, with nulls for those that are missing."""
     missing = NULLS.keys() - columns.columns
     nulls = [NULLS[name].new_from_index(0, len(columns)) for name in missing]
     return columns.hstack(nulls)[BATCH.names()]
 
 
-MAX_RAW_CHARACTERS = 2000
+def place_column(places: Iterable[int]) -> pl.Series:
+    if isinstance(places, range):
+        places = np.arange(places.start, places.stop, places.step, dtype=np.uint64)
+    return pl.Series("place", places, pl.UInt64)
 
 
 def encode_predictions(predictions: pl.DataFrame) -> list[bytes]:
@@ -98,7 +100,7 @@ def dead_letter(fault: Fault, origin: str, raw: bytes | str) -> DeadLetter:
 
 
 def start_of(raw: bytes | str) -> str:
-    """As much of a record as is shown. Bytes that are not UTF-8 are escaped."""
+    """Return the start of a record, for display. Bytes that are not UTF-8 are escaped."""
     start = raw[:MAX_RAW_CHARACTERS]
     data = start if isinstance(start, bytes) else start.encode(errors="surrogateescape")
     return data.decode(errors="backslashreplace")

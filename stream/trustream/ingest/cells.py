@@ -1,4 +1,4 @@
-"""A table's column, of whatever type, as the type that an event needs."""
+"""Converts a table's column, of any type, to the type that an event's field needs."""
 
 from types import NoneType
 from typing import Any
@@ -7,18 +7,11 @@ import msgspec
 import polars as pl
 
 from trustream.errors import UsageError
+from trustream.ingest.ids import id_texts
 from trustream.ingest.times import to_number
 
-SIGN_WORDS = {
-    "trust": 1,
-    "+": 1,
-    "positive": 1,
-    "distrust": -1,
-    "-": -1,
-    "negative": -1,
-    "neutral": 0,
-}
-
+SIGN_WORDS = dict.fromkeys(["trust", "+", "positive"], 1) | {"neutral": 0}
+SIGN_WORDS |= dict.fromkeys(["distrust", "-", "negative"], -1)
 _LABELS = msgspec.json.Decoder(list[str | int])
 
 
@@ -26,15 +19,15 @@ def repeated(text: str, rows: int) -> pl.Series:
     return pl.Series([text], dtype=pl.String).new_from_index(0, rows)
 
 
-def inside(values: list[Any], keys: list[str]) -> list[Any]:
-    """What these keys lead to in each of some nested dicts, or None."""
+def nested_values(values: list[Any], keys: list[str]) -> list[Any]:
+    """Return the value at a path of keys in each nested dict, or None."""
     for key in keys:
         values = [value.get(key) if type(value) is dict else None for value in values]
     return values
 
 
 def from_values(field: str, values: list[Any]) -> pl.Series:
-    """A field's column, from values of any mixture of types. A wrong one costs only its row."""
+    """Build a field's column from values of mixed types. A wrong value rejects only its row."""
     if field == "labels":
         return pl.Series(field, list(map(_labels_in, values)), pl.List(pl.String))
     types = set(map(type, values)) - {NoneType}
@@ -43,31 +36,13 @@ def from_values(field: str, values: list[Any]) -> pl.Series:
     if types <= {str}:
         return pl.Series(field, values, pl.String)
     if field in ("src", "dst", "id", "user"):
-        texts = [str(value) if type(value) in (str, int) else None for value in values]
-    else:
-        texts = [_as_text(int(v) if field == "sign" and type(v) is bool else v) for v in values]
+        return pl.Series(field, id_texts(values), pl.String)
+    texts = [_as_text(int(v) if field == "sign" and type(v) is bool else v) for v in values]
     return pl.Series(field, texts, pl.String)
 
 
-def _as_text(value: Any) -> str | None:
-    if value is None or type(value) is str:
-        return value
-    try:
-        return msgspec.json.encode(value, enc_hook=str).decode()
-    except RecursionError:
-        return "..."
-
-
-def _labels_in(value: Any) -> list[Any] | None:
-    """What is no label becomes a null, for which the row is rejected."""
-    if value is None or type(value) is str:
-        return split_labels(value) if value else None
-    labels = value if type(value) is list else [value]
-    return [str(label) if type(label) in (str, int) else None for label in labels]
-
-
 def to_text(cells: pl.Series) -> pl.Series:
-    """Null where a cell is empty."""
+    """Return the cells as text, with null for an empty one."""
     if cells.dtype == pl.Object:  # such as UUIDs
         texts = [None if cell is None else str(cell) for cell in cells]
         cells = pl.Series(cells.name, texts, pl.String)
@@ -89,13 +64,13 @@ def to_ids(cells: pl.Series) -> pl.Series:
 
 
 def to_signs(cells: pl.Series) -> pl.Series:
-    """The sign that a word such as `TRUST` stands for, or null."""
+    """Return the sign that each word, such as `TRUST`, stands for, or null."""
     words = to_text(cells).str.strip_chars().str.to_lowercase()
     return words.replace_strict(SIGN_WORDS, default=None, return_dtype=pl.Float64)
 
 
 def to_ratings(cells: pl.Series) -> pl.Series:
-    """Numbers, or null."""
+    """Return the cells as numbers, or null."""
     typed = cells.dtype.is_numeric() or cells.dtype == pl.Boolean
     return cells.cast(pl.Float64) if typed else to_number(to_text(cells))
 
@@ -108,7 +83,7 @@ def to_labels(cells: pl.Series) -> pl.Series:
 
 
 def split_labels(cell: str) -> list[str]:
-    """A JSON list, or labels between bars, semicolons or commas, whichever comes first here.
+    """Parse a JSON list, or split at bars, or else semicolons, or else commas.
 
     >>> split_labels("Soul, Funk | Jazz"), split_labels("['a', 'b']"), split_labels('["x|y"]')
     (['Soul, Funk', 'Jazz'], ['a', 'b'], ['x|y'])
@@ -124,7 +99,24 @@ def split_labels(cell: str) -> list[str]:
 
 
 def to_vectors(cells: pl.Series) -> pl.Series:
-    """What is not a number becomes a null element."""
+    """Return the cells as lists of floats, with a null element for what is not a number."""
     if not cells.dtype.is_nested():
         cells = to_text(cells).str.extract_all(r"[^\s,;|\[\]]+")
     return cells.cast(pl.List(pl.Float32), strict=False)
+
+
+def _as_text(value: Any) -> str | None:
+    if value is None or type(value) is str:
+        return value
+    try:
+        return msgspec.json.encode(value, enc_hook=str).decode()
+    except RecursionError:
+        return "..."
+
+
+def _labels_in(value: Any) -> list[Any] | None:
+    """Return a value as labels. An invalid label becomes None, which rejects the row."""
+    if value is None or type(value) is str:
+        return split_labels(value) if value else None
+    labels = value if type(value) is list else [value]
+    return [str(label) if type(label) in (str, int) else None for label in labels]

@@ -32,7 +32,7 @@ IGNORED = ("", "-", "_")
 
 
 def by_position(reading: Reading) -> Columns | None:
-    """The columns that `--columns dst,src,-,sign` gives."""
+    """Return the columns that `--columns dst,src,-,sign` gives, or None for any other form."""
     if not reading.columns or "=" in reading.columns:
         return None
     names = [name.strip() for name in reading.columns.split(",")]
@@ -43,9 +43,10 @@ def by_position(reading: Reading) -> Columns | None:
 
 
 def by_name(header: Sequence[str], reading: Reading) -> Columns:
-    """The fields that a header names, or that `--columns src=buyer,dst=seller` finds in it."""
-    names, positions = [_plain(name) for name in header], by_position(reading)
-    chosen = {} if positions else _chosen_names(reading.columns or "")
+    """Find the fields in a header, by their known names or by `--columns src=buyer,dst=seller`."""
+    names, positions = [_folded(name) for name in header], by_position(reading)
+    pairs = (pair.partition("=") for pair in (reading.columns or "").split(",") if pair)
+    chosen = {} if positions else {_field(field): _folded(name) for field, _, name in pairs}
     if not {*chosen.values()} <= {*names, ""}:
         return {}
     columns = {field: names.index(name) for field, name in chosen.items() if name}
@@ -55,7 +56,11 @@ def by_name(header: Sequence[str], reading: Reading) -> Columns:
         if field not in chosen and (found := _candidates(field, free)):
             # With positions given, the names serve only to tell the header from the rows.
             if len(found) > 1 and not positions:
-                raise _ambiguous(field, header[found[0]].strip(), header[found[1]].strip())
+                first, second = (header[at].strip() for at in found[:2])
+                raise UsageError(
+                    f"both {first!r} and {second!r} could be {field}."
+                    f" Choose one with --columns {field}={first}"
+                )
             columns[field] = found[0]
     if "user" in names and ("type" in columns or not {"src", "dst"} & columns.keys()):
         columns |= {field: names.index(field) for field in USER_NAMES if field in names}
@@ -63,22 +68,22 @@ def by_name(header: Sequence[str], reading: Reading) -> Columns:
 
 
 def of_users(header: Sequence[str]) -> Columns:
-    """The fields that the header of a table of users names. An id outranks a user name."""
-    names = [_plain(name) for name in header]
+    """Find the fields in the header of a table of users. An id outranks a user name."""
+    names = [_folded(name) for name in header]
     known = {field: [field, *others.split()] for field, others in USER_NAMES.items()}
     found = {field: [names.index(n) for n in each if n in names] for field, each in known.items()}
     return {field: positions[0] for field, positions in found.items() if positions}
 
 
 def of_source(header: Sequence[str], source: Source) -> Columns:
-    """The fields of a mapping, or none if the header lacks one that it needs."""
-    columns = _of_source(header, source)
-    return {} if _needed(source).keys() - columns.keys() else columns
+    """Find a mapping's fields in a header. Return none if one that it needs is missing."""
+    columns = _match_source(header, source)
+    return {} if _required_fields(source).keys() - columns.keys() else columns
 
 
 def are_ours(header: Sequence[str]) -> bool:
-    """Whether a header has the names of our own fields."""
-    names = set(map(_plain, header))
+    """Whether a header has trustream's own field names."""
+    names = set(map(_folded, header))
     return {"src", "dst", "sign"} <= names or ("type" in names and bool(names & {"src", "user"}))
 
 
@@ -98,8 +103,8 @@ def unknown_header(header: Sequence[str], reading: Reading) -> UsageError:
 
 
 def unknown_source_header(header: Sequence[str], source: Source) -> UsageError:
-    found = _of_source(header, source)
-    missing = [path for field, path in _needed(source).items() if field not in found]
+    found = _match_source(header, source)
+    missing = [path for field, path in _required_fields(source).items() if field not in found]
     return UsageError(
         f"the [[sources]] mapping needs {', '.join(missing)}, which the header"
         f" {', '.join(header)!r:.200} lacks. To read it without the mapping, give --source none."
@@ -113,13 +118,13 @@ def unknown_users_header(header: Sequence[str]) -> UsageError:
     )
 
 
-def _of_source(header: Sequence[str], source: Source) -> Columns:
-    """A name matches exactly, or else loosely: `rater.id` finds `Rater ID`."""
-    exact, names = [name.strip() for name in header], [_plain(name) for name in header]
+def _match_source(header: Sequence[str], source: Source) -> Columns:
+    """Match each name exactly, or else loosely: `rater.id` finds `Rater ID`."""
+    exact, names = [name.strip() for name in header], [_folded(name) for name in header]
     columns = {}
     for field, path in source.fields.items():
-        if path in exact or names.count(_plain(path)) == 1:
-            columns[field] = exact.index(path) if path in exact else names.index(_plain(path))
+        if path in exact or names.count(_folded(path)) == 1:
+            columns[field] = exact.index(path) if path in exact else names.index(_folded(path))
     # On a topic, Kafka's time would stand in for one that the mapping does not name.
     if source.ts is None and "ts" not in columns:
         others = LINK_NAMES["ts"].split()
@@ -128,7 +133,7 @@ def _of_source(header: Sequence[str], source: Source) -> Columns:
     return columns
 
 
-def _needed(source: Source) -> dict[str, str]:
+def _required_fields(source: Source) -> dict[str, str]:
     fields = source.fields
     unnamed = {"type", *(("src", "dst") if "user" not in fields else ())}
     if "src" not in fields:
@@ -136,13 +141,8 @@ def _needed(source: Source) -> dict[str, str]:
     return {f: path for f, path in fields.items() if f in unnamed or f in source.named}
 
 
-def _chosen_names(option: str) -> dict[str, str]:
-    pairs = (pair.partition("=") for pair in option.split(",") if pair)
-    return {_field(field): _plain(name) for field, _, name in pairs}
-
-
 def _candidates(field: str, names: dict[int, str]) -> list[int]:
-    """Where the field could be. Our own name for it outranks its other names."""
+    """Return the positions that could hold a field. The field's own name outranks its aliases."""
     if exact := [at for at, name in names.items() if name == field]:
         return exact
     if field in ("src", "dst"):
@@ -150,14 +150,8 @@ def _candidates(field: str, names: dict[int, str]) -> list[int]:
     return [at for at, name in names.items() if name in (field, *LINK_NAMES[field].split())]
 
 
-def _ambiguous(field: str, first: str, second: str) -> UsageError:
-    return UsageError(
-        f"both {first!r} and {second!r} could be {field}. Choose one with --columns {field}={first}"
-    )
-
-
 def _field(name: str) -> str:
-    plain = _plain(name)
+    plain = _folded(name)
     for field, others in (LINK_NAMES | USER_NAMES).items():
         if plain in (field, *others.split()):
             return field
@@ -165,5 +159,5 @@ def _field(name: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _plain(name: str) -> str:
+def _folded(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())

@@ -27,7 +27,7 @@ def outcomes(
     origin: Callable[[int], str],
     raw: Callable[[int], bytes | str],
 ) -> list[PreviewedRecord]:
-    """For the first `limit` records, of the faults and of those at `places`."""
+    """Return what became of the first `limit` records, among `places` and the faults."""
     faults = {fault.place: fault for fault in decoded.faults}
     shown = sorted({*islice(places, limit), *faults})[:limit]
     batch = decoded.batch.filter(pl.col("place").is_in(shown))

@@ -1,12 +1,16 @@
-"""How to read logs, where the logs themselves do not say."""
+"""The options for reading logs. `--help` imports this module, so it must stay light."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 from trustream.errors import UsageError
+from trustream_core.graph.kinds import Kind
 
+# A row of an unsigned list can be any link but a removal. Those without a prediction come first.
+_EDGE_KINDS = [kind for kind in Kind if kind.effect.sets and not kind.effect.is_answered]
+_EDGE_KINDS += [kind for kind in Kind if kind.effect.is_answered]
+EdgeType: TypeAlias = Literal[*(kind.name.lower() for kind in _EDGE_KINDS)]  # type: ignore[valid-type]
 Order = Literal["file", "time", "shuffle"]
-EdgeType = Literal["follow", "support", "forward", "trust", "distrust", "query"]
 Scale = tuple[float, float]
 """The lowest rating that is trust, and the highest that is distrust."""
 

@@ -1,7 +1,4 @@
-"""A platform's own columns to events, as one of the `[[sources]]` says.
-
-The records of one of the `[[sources]]`, through its decoder and its mapping, to events.
-"""
+"""Turns a platform's own records or columns into events, as one of the `[[sources]]` maps them."""
 
 import pkgutil
 import sys
@@ -21,14 +18,14 @@ from trustream.ingest.batch import Decoded, Fault
 from trustream.ingest.checks import (
     IS_LINK,
     MAX_RECORD_BYTES,
-    NO_ID,
     Check,
     readable_fields,
-    rescued,
+    with_recovered_forgets,
 )
+from trustream.ingest.ids import NO_ID
 from trustream.ingest.json_events import ENCODER, decode_events, parse
 from trustream.ingest.reading import Reading, Scale
-from trustream.ingest.tables import NEUTRAL, Fields, TableDecoder, unformatted
+from trustream.ingest.tables import NEUTRAL, Fields, TableDecoder, escape_braces
 from trustream.settings.mapping import BY_SIGN, Source
 
 
@@ -41,7 +38,7 @@ class MappedTable(TableDecoder):
         self._source = source
         self._row_checks: tuple[Check, ...] | None = None
 
-    def _thresholds(self, trust_min: float, distrust_max: float) -> str:
+    def _scale_option(self, trust_min: float, distrust_max: float) -> str:
         return f"trust_min = {trust_min:g}, distrust_max = {distrust_max:g}"
 
     def _option(self, name: str, value: object) -> str:
@@ -53,7 +50,7 @@ class MappedTable(TableDecoder):
             return cells.repeated(source.type, rows)
         if not source.values:
             return self._signed(columns["sign"]) if source.sign else columns["type"]
-        types = _translated(columns["type"], source.values)
+        types = _mapped_types(columns["type"], source.values)
         if not source.sign:
             return types
         rated = types.eq_missing(BY_SIGN)
@@ -66,46 +63,9 @@ class MappedTable(TableDecoder):
         return self._row_checks
 
 
-def _translated(written: pl.Series, values: dict[str, str]) -> pl.Series:
-    """The type for each value, which matches exactly or else in any case, and 7.0 as 7."""
-    folded = {value.casefold(): type for value, type in values.items()}
-    found = written.unique().drop_nulls()
-    types = [
-        values.get(each) or folded.get(each.strip().casefold().removesuffix(".0"), NEUTRAL)
-        for each in found
-    ]
-    return written.replace(found, pl.Series(types, dtype=pl.String))
-
-
-def _row_checks(paths: dict[str, str]) -> tuple[Check, ...]:
-    """Faults in the words of the mapping, which are not those of the event."""
-    names = {field: unformatted(path) for field, path in paths.items()}
-    is_untyped = pl.col("type").is_null()
-    checks = [
-        Check(is_untyped & pl.col(column).is_null(), "missing_field", f"{names[field]} is missing")
-        for field, column in (("type", "written_type"), ("sign", "sign"))
-        if field in names
-    ]
-    if "sign" in names:
-        why = f"{names['sign']}: {{sign!r:.80}} is not a rating, trust or distrust"
-        checks.append(Check(is_untyped, "bad_sign", why))
-    ends = {"src": ("src", IS_LINK), "dst": ("dst", IS_LINK), "user": ("src", ~IS_LINK)}
-    for field, (column, applies) in ends.items():
-        if names.get(field, field) != field:
-            why = f"{names[field]} {NO_ID}"
-            checks.append(Check(applies & pl.col(column).is_null(), "missing_field", why))
-    if "labels" in names:
-        why = f"{names['labels']} holds something other than text and integers"
-        checks.append(Check(pl.col("labels").list.contains(None), "bad_field", why))
-    return tuple(checks)
-
-
-Records = Sequence[bytes]
-
-
 class _RecordTable(MappedTable):
     def _read(self, column: pl.Series) -> pl.Series:
-        """A record can leave a field out, so unlike an empty cell, an empty text clears it."""
+        """Keep an empty name or text: unlike an empty cell, in a record it clears the field."""
         return column if column.name in ("name", "text") else super()._read(column)
 
 
@@ -136,28 +96,28 @@ class RecordDecoder:
         )
         self._json = msgspec.json.Decoder(record)
 
-    def decode(self, records: Records, places: Sequence[int]) -> Decoded:
-        """An empty record is a tombstone, and skipped. A bad one costs only itself."""
+    def decode(self, records: Sequence[bytes], places: Sequence[int]) -> Decoded:
+        """Decode records. An empty one is a tombstone, and skipped. A bad one becomes a fault."""
         count, faults = len(records), list[Fault]()
         if self._function:
             records = [self._as_json(*each, faults) for each in zip(records, places, strict=True)]
         if not all(records):
             places = [place for place, record in zip(places, records, strict=True) if record]
             records = [record for record in records if record]
-        batch, invalid, _ = self._mapped(records, places)
+        batch, invalid, _ = self._decode_json(records, places)
         faults = sorted(faults + invalid)
         return Decoded(batch, faults, count - len(batch) - len(faults))
 
-    def doubts(self) -> list[str]:
-        return self._table.doubts() + self.unseen_paths() if self._table else []
+    def warnings(self) -> list[str]:
+        return self._table.warnings() + self.unseen_paths() if self._table else []
 
     def unseen_paths(self) -> list[str]:
-        """A misspelt path to a field that an event can do without rejects nothing."""
+        """Warn of mapped paths that no record had: a misspelt optional one rejects nothing."""
         unseen = [field for field in self._named if self._seen and field not in self._seen]
         return [f"no record has {self._named[f]}, which {f} is mapped to" for f in unseen]
 
     def _as_json(self, record: bytes, place: int, faults: list[Fault]) -> bytes:
-        """What the decoder makes of a record. As JSON, its dates and UUIDs need no rules."""
+        """Run the source's decoder and return JSON, in which dates and UUIDs are plain text."""
         assert self._function
         if len(record) > MAX_RECORD_BYTES:
             faults.append(Fault(place, "too_large", f"the record is over {MAX_RECORD_BYTES} bytes"))
@@ -173,20 +133,20 @@ class RecordDecoder:
         faults.append(Fault(place, "bad_record", detail.encode(errors="replace").decode()))
         return b""
 
-    def _mapped(self, records: Records, places: Sequence[int]) -> Decoded:
+    def _decode_json(self, records: Sequence[bytes], places: Sequence[int]) -> Decoded:
         if not self._table:
             return decode_events(records, places)
-        decoded, refused = self._through(self._table, records, places)
-        if not refused or "user" not in self._fields:
+        decoded, unparsed = self._decode_table(self._table, records, places)
+        if not unparsed or "user" not in self._fields:
             return decoded
-        readable = [readable_fields(records[at], self._fields) for at in refused]
-        retried, _ = self._through(self._table, readable, [places[at] for at in refused])
-        return rescued(decoded, retried.batch)
+        readable = [readable_fields(records[at], self._fields) for at in unparsed]
+        retried, _ = self._decode_table(self._table, readable, [places[at] for at in unparsed])
+        return with_recovered_forgets(decoded, retried.batch)
 
-    def _through(
-        self, table: MappedTable, records: Records, places: Sequence[int]
+    def _decode_table(
+        self, table: MappedTable, records: Sequence[bytes], places: Sequence[int]
     ) -> tuple[Decoded, list[int]]:
-        """Also gives the indexes of the records that could not be parsed."""
+        """Return the decoded records, and the indexes of those that did not parse."""
         parsed, broken = parse(self._json, records)
         faults = [Fault(places[at], *why) for at, why in broken.items()]
         place = np.delete(np.fromiter(places, np.uint64, len(places)), list(broken))
@@ -199,13 +159,47 @@ class RecordDecoder:
         return table.decode(rows, faults), list(broken)
 
     def _values(self, parsed: list[Any], path: str) -> list[Any]:
-        """`rater.id` is a field of `rater`, or in a flattened record a key of its own."""
+        """Return the values at a path. `rater.id` is nested, or a key of a flattened record."""
         first, *inner = path.split(".")
-        values = cells.inside(list(map(attrgetter(self._attributes[first]), parsed)), inner)
+        values = cells.nested_values(list(map(attrgetter(self._attributes[first]), parsed)), inner)
         if inner and NoneType in set(map(type, values)):
             flat = map(attrgetter(self._attributes[path]), parsed)
             values = [b if a is None else a for a, b in zip(values, flat, strict=True)]
         return values
+
+
+def _mapped_types(written: pl.Series, values: dict[str, str]) -> pl.Series:
+    """Map each value to its type. It matches exactly or else in any case, and 7.0 matches 7."""
+    folded = {value.casefold(): type for value, type in values.items()}
+    found = written.unique().drop_nulls()
+    types = [
+        values.get(each) or folded.get(each.strip().casefold().removesuffix(".0"), NEUTRAL)
+        for each in found
+    ]
+    return written.replace(found, pl.Series(types, dtype=pl.String))
+
+
+def _row_checks(paths: dict[str, str]) -> tuple[Check, ...]:
+    """Return checks whose messages use the mapping's names for the fields."""
+    names = {field: escape_braces(path) for field, path in paths.items()}
+    is_untyped = pl.col("type").is_null()
+    checks = [
+        Check(is_untyped & pl.col(column).is_null(), "missing_field", f"{names[field]} is missing")
+        for field, column in (("type", "written_type"), ("sign", "sign"))
+        if field in names
+    ]
+    if "sign" in names:
+        why = f"{names['sign']}: {{sign!r:.80}} is not a rating, trust or distrust"
+        checks.append(Check(is_untyped, "bad_sign", why))
+    ends = {"src": ("src", IS_LINK), "dst": ("dst", IS_LINK), "user": ("src", ~IS_LINK)}
+    for field, (column, applies) in ends.items():
+        if names.get(field, field) != field:
+            why = f"{names[field]} {NO_ID}"
+            checks.append(Check(applies & pl.col(column).is_null(), "missing_field", why))
+    if "labels" in names:
+        why = f"{names['labels']} holds something other than text and integers"
+        checks.append(Check(pl.col("labels").list.contains(None), "bad_field", why))
+    return tuple(checks)
 
 
 def _imported(name: str) -> Callable[[bytes], Any]:

@@ -1,9 +1,4 @@
-"""The range of a column that is read piece by piece.
-
-Which of a table's ratings are trust, and whether they look as if they had been misread.
-
-Rows of a table to events.
-"""
+"""Turns the rows of a table into events, and notices ratings or times that were misread."""
 
 import math
 from collections.abc import Callable
@@ -14,133 +9,57 @@ import polars as pl
 from trustream.errors import UsageError
 from trustream.ingest import cells, times
 from trustream.ingest.batch import ATTRIBUTES, NULLS, Decoded, Fault
-from trustream.ingest.checks import IS_LINK, OPTIONAL, Check, check, rescued, to_kinds
+from trustream.ingest.checks import (
+    IS_LINK,
+    OPTIONAL,
+    Check,
+    check,
+    to_kinds,
+    with_recovered_forgets,
+)
 from trustream.ingest.reading import Reading, Scale
 from trustream_core.graph.kinds import Kind
 
+LARGEST_RATING = 1e6  # past this, a number in the sign's place is a time or an id
 
-class Span:
-    """The lowest and the highest number seen."""
-
-    lowest, highest = math.inf, -math.inf
-
-    def add(self, numbers: np.ndarray) -> None:
-        self.lowest = np.fmin.reduce(numbers, initial=self.lowest)
-        self.highest = np.fmax.reduce(numbers, initial=self.highest)
-
-
-LARGEST_RATING = 1e6
-"""Past this, a number in the sign's place is a time or an id."""
-
-
-class Ratings:
-    """Reads a column by the `stated` scale, or else the `earlier` one, or else by its signs.
-
-    `earlier` is that of a resumed state. `worded` tells how the user would state a scale.
-    """
-
-    def __init__(
-        self, stated: Scale | None, earlier: Scale | None, worded: Callable[[float, float], str]
-    ) -> None:
-        self._stated, self._earlier, self._worded = stated, earlier, worded
-        self._seen = Span()
-
-    def read(self, column: pl.Series) -> np.ndarray:
-        """1, 0, -1 or NaN for each cell."""
-        signs, ratings = self._signs(column)
-        self._seen.add(ratings)
-        return signs
-
-    def has_distrust(self, column: pl.Series) -> bool:
-        """For a column that is passed over, and so gives no cause for doubts."""
-        signs, _ = self._signs(column)
-        return bool((signs < 0).any())
-
-    def doubts(self) -> list[str]:
-        """Once the column has ended: refuse what was probably misread, and report what may be."""
-        lowest, highest = self._seen.lowest, self._seen.highest
-        if self._stated or lowest > highest:
-            return []
-        found = f"the ratings run from {lowest:g} to {highest:g}"
-        if self._earlier:
-            trust_min, distrust_max = self._earlier
-            learned = f"the state was learned with {self._worded(trust_min, distrust_max)}"
-            if lowest < 0 < distrust_max or max(-lowest, highest) <= 1 < trust_min:
-                raise UsageError(
-                    f"{found}, but {learned}. Give those again, or 1 and -1 if these are signs."
-                )
-            return [f"{learned}, so its ratings were read that way too"]
-        if lowest < 0 or lowest == highest:
-            return []
-        found += ", so none reads as distrust"
-        if highest > 5:
-            advice = self._worded(math.ceil(0.7 * highest), math.floor(0.4 * highest))
-            return [f"{found}. If the low ones are, say so, as in {advice}."]
-        advice = self._worded(*((4, 2) if highest > 1 else (1, 0)))
-        raise UsageError(
-            f"{found}. Say what they mean, as in {advice}, or 1 and -1 if they are all trust."
-        )
-
-    def _signs(self, column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell's sign, and its rating or NaN."""
-        try:
-            numbers = cells.to_ratings(column).to_numpy()
-        except pl.exceptions.PolarsError:
-            raise UsageError(f"cannot read sign from a column of {column.dtype}") from None
-        is_rating = np.abs(numbers) < LARGEST_RATING
-        ratings = np.where(is_rating, numbers, np.nan)
-        if scale := self._stated or self._earlier:
-            signs = (ratings >= scale[0]).astype(float) - (ratings <= scale[1])
-        else:
-            signs = np.sign(ratings)
-        if not is_rating.all():
-            signs = np.where(is_rating, signs, cells.to_signs(column).to_numpy())
-        return signs, ratings
-
-
-READERS = {
-    "src": cells.to_ids,
-    "dst": cells.to_ids,
-    "id": cells.to_ids,
-    "user": cells.to_ids,
-    "type": cells.to_text,
-    "name": cells.to_text,
-    "text": cells.to_text,
+CONVERTERS = {
+    **dict.fromkeys(("src", "dst", "id", "user"), cells.to_ids),
+    **dict.fromkeys(("type", "name", "text"), cells.to_text),
     "labels": cells.to_labels,
     "vector": cells.to_vectors,
 }
-
 DAY_AND_MONTH = pl.col("time").str.contains(r"^\s*\d\d?[./-]\d\d?[./-]\d")
 BAD_SIGN = Check(
     pl.col("type").is_null(),
     "bad_sign",
     "{sign!r:.80} is not a rating, trust or distrust. Are the --columns in another order?",
 )
-NEUTRAL = "\0"
-"""The type of a row that is skipped."""
+NEUTRAL = "\0"  # the type of a row that is skipped
 SIGN_TYPES = pl.DataFrame({"type": ["distrust", NEUTRAL, "trust", None]})
 
 Fields = dict[str, pl.Series]
 
 
 class TableDecoder:
-    """Decodes a table piece by piece, and keeps track of what its columns have held."""
+    """Decodes a table block by block, and keeps track of what its columns have held."""
 
     def __init__(self, reading: Reading, earlier_scale: Scale | None = None) -> None:
         """`earlier_scale` is that of a resumed state. It holds unless `reading` has its own."""
         self._reading = reading
         earlier = None if reading.edge_type else earlier_scale
-        self._ratings, self._times = Ratings(reading.scale, earlier, self._thresholds), Span()
-        self._has_our_types = self._has_text_times = False
+        self._ratings = _RatingReader(reading.scale, earlier, self._scale_option)
+        self._times = _MinMax()
+        self._has_event_types = self._has_text_times = False
 
     def decode(self, table: pl.DataFrame, faults: list[Fault]) -> Decoded:
-        """`table` has `place`, and columns named for their fields. `faults` are the reader's.
+        """Decode a table that has `place`, and columns named for their fields.
 
-        It may hold what could be read of the rows at fault, which counts only for a forget.
+        `faults` are the reader's. A row that has one is kept only if it is a readable forget.
         """
         if faults and (is_at_fault := table["place"].is_in([f.place for f in faults])).any():
             decoded = self._decode(table.filter(~is_at_fault), faults)
-            return rescued(decoded, self._decode(table.filter(is_at_fault), []).batch)
+            retried = self._decode(table.filter(is_at_fault), [])
+            return with_recovered_forgets(decoded, retried.batch)
         return self._decode(table, faults)
 
     def _decode(self, table: pl.DataFrame, faults: list[Fault]) -> Decoded:
@@ -158,55 +77,53 @@ class TableDecoder:
             events = events.filter(is_kept)
         events = events.hstack([to_kinds(events.get_column("type"))])
         if "user" in columns:
-            events = _about_users(events)
+            events = _fields_by_kind(events)
 
         checks = self._checks(written)
         if columns["time"].dtype == pl.String and columns["ts"].is_nan().any():
             checks += self._time_checks()
         return check(events, faults, checks)._replace(skipped=rows - len(events))
 
-    def doubts(self) -> list[str]:
-        """Once the table has ended: refuse what was probably misread, and report what may be."""
-        if not self._reading.time_format and (
-            pattern := times.lookalike(
-                self._times.lowest, self._times.highest, is_text=self._has_text_times
-            )
-        ):
+    def warnings(self) -> list[str]:
+        """After the last row, return what may have been misread. Raise if it probably was."""
+        first, last = self._times.lowest, self._times.highest
+        pattern = times.probable_date_format(first, last, is_text=self._has_text_times)
+        if pattern and not self._reading.time_format:
             raise UsageError(
                 f"its times look like dates, and not like epoch times. Give"
                 f" {self._option('time_format', pattern)}, or"
                 f" {self._option('time_format', times.EPOCH)} to take them as they are."
             )
-        return self._ratings.doubts()
+        return self._ratings.warnings()
 
     def _option(self, name: str, value: object) -> str:
-        """How the user would give it."""
+        """Format an option as the user would give it."""
         return f"--{name.replace('_', '-')} {value}"
 
-    def _thresholds(self, trust_min: float, distrust_max: float) -> str:
+    def _scale_option(self, trust_min: float, distrust_max: float) -> str:
         return f"--trust-min {trust_min:g} --distrust-max {distrust_max:g}"
 
     def _checks(self, written: Fields) -> tuple[Check, ...]:
         return (BAD_SIGN,) if "sign" in written else ()
 
     def _time_checks(self) -> tuple[Check, ...]:
-        """They name the option that would make a date readable."""
+        """Return checks whose messages name the option that would make a date readable."""
         is_unread = pl.col("ts").is_nan() & pl.col("kind").is_not_null()
         if pattern := self._reading.time_format:
-            given = unformatted(self._option("time_format", pattern))
+            given = escape_braces(self._option("time_format", pattern))
             return (Check(is_unread, "bad_time", f"{{time!r:.80}} does not fit {given}"),)
         advice = f"Give its form, as in {self._option('time_format', '%d/%m/%Y')}"
-        doubts = {
+        causes = {
             "does not say which is the day and which the month": is_unread & DAY_AND_MONTH,
             "is neither an epoch time nor ISO 8601": is_unread,
         }
         return tuple(
-            Check(fails, "bad_time", f"{{time!r:.80}} {doubt}. {advice}")
-            for doubt, fails in doubts.items()
+            Check(fails, "bad_time", f"{{time!r:.80}} {cause}. {advice}")
+            for cause, fails in causes.items()
         )
 
     def _read_optional(self, column: pl.Series, types: pl.Series) -> pl.Series:
-        """A column is not refused for what only forgets have in it."""
+        """Convert `ts` or `id`. If only the values of forgets are unreadable, drop those."""
         try:
             return self._read(column)
         except UsageError:
@@ -219,7 +136,7 @@ class TableDecoder:
     def _read(self, column: pl.Series) -> pl.Series:
         try:
             if column.name != "ts":
-                return READERS[column.name](column) if column.name in READERS else column
+                return CONVERTERS[column.name](column) if column.name in CONVERTERS else column
             seconds = times.to_seconds(column, self._reading.time_format)
         except pl.exceptions.PolarsError:
             raise UsageError(f"cannot read {column.name} from a column of {column.dtype}") from None
@@ -228,13 +145,13 @@ class TableDecoder:
         return seconds
 
     def _types(self, columns: Fields, rows: int) -> pl.Series:
-        """Each row's type: from its own column, or else its sign, or else the options."""
+        """Return each row's type: from its own column, or else its sign, or else the options."""
         edge_type = self._reading.edge_type
         if edge_type == "query":
             return cells.repeated(edge_type, rows)
         if "type" in columns:
             # Beside a rating, the column may hold only the platform's own words, such as "review".
-            self._has_our_types |= to_kinds(columns["type"]).count() > 0
+            self._has_event_types |= to_kinds(columns["type"]).count() > 0
         if edge_type and "sign" in columns and self._ratings.has_distrust(columns["sign"]):
             raise UsageError(
                 f"it has distrust, which --edge-type would read as {edge_type}. Replay it without"
@@ -251,22 +168,97 @@ class TableDecoder:
                 "no column holds a sign or a type. Say what the rows are, as in --edge-type follow,"
                 " or name the column with --columns."
             )
-        return columns["type"].fill_null(implied) if self._has_our_types else implied
+        return columns["type"].fill_null(implied) if self._has_event_types else implied
 
     def _signed(self, column: pl.Series) -> pl.Series:
-        """The type that each sign or rating stands for, or null."""
+        """Return the type that each sign or rating stands for, or null."""
         signs = self._ratings.read(column)
         at = np.where(np.isnan(signs), 3, signs + 1).astype(np.uint32)
         return SIGN_TYPES[pl.Series(at)].to_series()
 
 
-def unformatted(text: str) -> str:
-    """A user's text for the detail of a `Check`, where braces would name columns."""
+class _RatingReader:
+    """Reads a column by the `stated` scale, or else the `earlier` one, or else by its signs.
+
+    `earlier` is that of a resumed state. `option` formats a scale as the user would give it.
+    """
+
+    def __init__(
+        self, stated: Scale | None, earlier: Scale | None, option: Callable[[float, float], str]
+    ) -> None:
+        self._stated, self._earlier, self._option = stated, earlier, option
+        self._seen = _MinMax()
+
+    def read(self, column: pl.Series) -> np.ndarray:
+        """Return 1, 0, -1 or NaN for each cell."""
+        signs, ratings = self._signs(column)
+        self._seen.add(ratings)
+        return signs
+
+    def has_distrust(self, column: pl.Series) -> bool:
+        """Whether any cell is distrust. The column does not count towards `warnings`."""
+        signs, _ = self._signs(column)
+        return bool((signs < 0).any())
+
+    def warnings(self) -> list[str]:
+        """After the last cell, return what may have been misread. Raise if it probably was."""
+        lowest, highest = self._seen.lowest, self._seen.highest
+        if self._stated or lowest > highest:
+            return []
+        found = f"the ratings run from {lowest:g} to {highest:g}"
+        if self._earlier:
+            trust_min, distrust_max = self._earlier
+            learned = f"the state was learned with {self._option(trust_min, distrust_max)}"
+            if lowest < 0 < distrust_max or max(-lowest, highest) <= 1 < trust_min:
+                raise UsageError(
+                    f"{found}, but {learned}. Give those again, or 1 and -1 if these are signs."
+                )
+            return [f"{learned}, so its ratings were read that way too"]
+        if lowest < 0 or lowest == highest:
+            return []
+        found += ", so none reads as distrust"
+        if highest > 5:
+            advice = self._option(math.ceil(0.7 * highest), math.floor(0.4 * highest))
+            return [f"{found}. If the low ones are, say so, as in {advice}."]
+        advice = self._option(*((4, 2) if highest > 1 else (1, 0)))
+        raise UsageError(
+            f"{found}. Say what they mean, as in {advice}, or 1 and -1 if they are all trust."
+        )
+
+    def _signs(self, column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
+        """Return each cell's sign, and its rating or NaN."""
+        try:
+            numbers = cells.to_ratings(column).to_numpy()
+        except pl.exceptions.PolarsError:
+            raise UsageError(f"cannot read sign from a column of {column.dtype}") from None
+        is_rating = np.abs(numbers) < LARGEST_RATING
+        ratings = np.where(is_rating, numbers, np.nan)
+        if scale := self._stated or self._earlier:
+            signs = (ratings >= scale[0]).astype(float) - (ratings <= scale[1])
+        else:
+            signs = np.sign(ratings)
+        if not is_rating.all():
+            signs = np.where(is_rating, signs, cells.to_signs(column).to_numpy())
+        return signs, ratings
+
+
+class _MinMax:
+    """The lowest and the highest number seen."""
+
+    lowest, highest = math.inf, -math.inf
+
+    def add(self, numbers: np.ndarray) -> None:
+        self.lowest = np.fmin.reduce(numbers, initial=self.lowest)
+        self.highest = np.fmax.reduce(numbers, initial=self.highest)
+
+
+def escape_braces(text: str) -> str:
+    """Escape a user's text for the detail of a `Check`, where braces would name columns."""
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def _about_users(events: pl.DataFrame) -> pl.DataFrame:
-    """Keep of each row the fields that its type has."""
+def _fields_by_kind(events: pl.DataFrame) -> pl.DataFrame:
+    """Keep in each row the fields that its kind has, and move `user` into `src`."""
     kind = pl.col("kind")
     return events.with_columns(
         *(pl.when(kind == Kind.USER).then(name) for name in ATTRIBUTES),

@@ -1,23 +1,14 @@
-"""A platform's own records, and how they become events."""
+"""The `[[sources]]` settings, which map a platform's own records to events."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
-EventType = Literal[
-    "trust",
-    "distrust",
-    "query",
-    "follow",
-    "support",
-    "forward",
-    "unfollow",
-    "retract",
-    "user",
-    "forget",
-]
-BY_SIGN = "sign"
-"""Among a type's `values`: the record's rating decides."""
+from trustream_core.graph.kinds import EVENT_TYPES, Kind
+
+EventType: TypeAlias = Literal[*EVENT_TYPES]  # type: ignore[valid-type]
+ABOUT_A_USER = {EVENT_TYPES[kind] for kind in Kind if not kind.effect.is_link}
+BY_SIGN = "sign"  # among a type's `values`: the record's rating decides
 USER_FIELDS = ("user", "name", "labels", "text", "vector")
 
 Name = Annotated[str, Field(min_length=1)]
@@ -26,14 +17,14 @@ WORD, TABLE = "(word)", "(table)"
 _FORM = Discriminator(lambda value: TABLE if isinstance(value, dict | BaseModel) else WORD)
 
 
-class _Table(BaseModel):
+class _TomlTable(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     def __hash__(self) -> int:
         return hash(self.model_dump_json())
 
 
-class Sign(_Table):
+class SignMapping(_TomlTable):
     field: Name
     trust_min: float | None = None
     distrust_max: float | None = None
@@ -49,13 +40,17 @@ class Sign(_Table):
         return self
 
 
-class Types(_Table):
+class TypeMapping(_TomlTable):
     field: Name
     values: Annotated[dict[str, Literal[EventType, "sign"]], Field(min_length=1)] | None = None
     """A record with any other value is skipped. Without them, the field holds our own types."""
 
 
-class Source(_Table):
+_SignForms = Annotated[Name, Tag(WORD)] | Annotated[SignMapping, Tag(TABLE)]
+_TypeForms = Annotated[EventType, Tag(WORD)] | Annotated[TypeMapping, Tag(TABLE)]
+
+
+class Source(_TomlTable):
     """One `[[sources]]` table. A field that is not named has our own name, and `""` has none.
 
     >>> Source(src="rater.id", dst="seller", type="follow", id="").fields
@@ -68,10 +63,8 @@ class Source(_Table):
     """`package:function`, from a record's bytes to a dict, or to None for a record to skip."""
     src: Name | None = None
     dst: Name | None = None
-    sign: Annotated[Annotated[Name, Tag(WORD)] | Annotated[Sign, Tag(TABLE)], _FORM] | None = None
-    type: (
-        Annotated[Annotated[EventType, Tag(WORD)] | Annotated[Types, Tag(TABLE)], _FORM] | None
-    ) = None
+    sign: Annotated[_SignForms, _FORM] | None = None
+    type: Annotated[_TypeForms, _FORM] | None = None
     ts: str | None = None
     time_format: str | None = None
     id: str | None = None
@@ -82,11 +75,11 @@ class Source(_Table):
     text: str | None = None
     vector: str | None = None
 
-    __hash__ = _Table.__hash__
+    __hash__ = _TomlTable.__hash__
 
     @property
-    def rating(self) -> Sign | None:
-        return Sign(field=self.sign) if isinstance(self.sign, str) else self.sign
+    def rating(self) -> SignMapping | None:
+        return SignMapping(field=self.sign) if isinstance(self.sign, str) else self.sign
 
     @property
     def scale(self) -> tuple[float, float] | None:
@@ -97,7 +90,7 @@ class Source(_Table):
 
     @property
     def values(self) -> dict[str, Any] | None:
-        return self.type.values if isinstance(self.type, Types) else None
+        return self.type.values if isinstance(self.type, TypeMapping) else None
 
     @property
     def named(self) -> dict[str, str]:
@@ -105,7 +98,7 @@ class Source(_Table):
         named = self.model_dump(include={"src", "dst", "ts", "id", *USER_FIELDS}, exclude_none=True)
         if self.rating:
             named["sign"] = self.rating.field
-        if isinstance(self.type, Types):
+        if isinstance(self.type, TypeMapping):
             named["type"] = self.type.field
         return named
 
@@ -113,21 +106,21 @@ class Source(_Table):
     def fields(self) -> dict[str, str]:
         """Every field that is read, and where a record has it."""
         types = self._types()
-        own = ["src", "dst"] if not types or types - {"user", "forget"} else []
+        own = ["src", "dst"] if not types or types - ABOUT_A_USER else []
         own += ["ts", "id"] if self.type or self.sign else ["type", "ts", "id"]
         own += USER_FIELDS if not types or "user" in types else []
         fields = {field: field for field in own}
-        if not types or types & {"user", "forget"}:
+        if not types or types & ABOUT_A_USER:
             fields["user"] = self.src or "user"
         return {field: path for field, path in (fields | self.named).items() if path}
 
     @property
     def maps_fields(self) -> bool:
-        """If not, its records are events as they are, once any decoder has read them."""
+        """Whether it maps anything. If not, its records are events once any decoder has run."""
         return bool(self.named or self.type or self.time_format)
 
     def _types(self) -> set[str]:
-        """The types that its events can have, or none if the records themselves say."""
+        """Return the types that its events can have, or none if the records themselves say."""
         if isinstance(self.type, str):
             return {self.type}
         return set(self.values.values()) if self.values else {BY_SIGN} if self.sign else set()
@@ -149,7 +142,7 @@ class Source(_Table):
                 raise ValueError(f"{path!r} holds a quote, a backslash or a control character")
         types = self._types()
         if types and "user" not in types:
-            unused = self.named.keys() & (USER_FIELDS[1:] if "forget" in types else USER_FIELDS)
+            unused = self.named.keys() & (USER_FIELDS[1:] if types & ABOUT_A_USER else USER_FIELDS)
             if unused:
                 raise ValueError(f'{min(unused)} is read only from records of the type "user"')
         return self

@@ -1,9 +1,4 @@
-"""Bounds on the population, and so on memory. An event that would pass one is dead-lettered.
-
-Settings of the Kafka service. None of them changes what the models compute.
-
-The tree of settings. Each section is declared beside the code that uses it.
-"""
+"""The tree of settings. The models' sections are declared beside their code."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -15,9 +10,14 @@ from trustream.settings.mapping import Source
 from trustream_core.profiles.config import ProfileConfig
 from trustream_core.signs.config import SignConfig
 
+Preset = Literal["default", "paper"]
+Seconds = Annotated[float, Interval(gt=0, le=1e8)]
+
 
 @dataclass(frozen=True)
 class Caps:
+    """Bounds on the graph, and so on memory. An event that would pass one is dead-lettered."""
+
     # The link table has 27 bits for a row, and forgotten users hold theirs until a sweep.
     users: Annotated[int, Interval(ge=2, le=100_000_000)] = 50_000_000
     links: Annotated[int, Interval(ge=1, le=1_000_000_000)] = 1_000_000_000
@@ -26,11 +26,10 @@ class Caps:
     """Different labels in use."""
 
 
-Seconds = Annotated[float, Interval(gt=0, le=1e8)]
-
-
 @dataclass(frozen=True)
 class ServiceConfig:
+    """Settings of the Kafka service. None of them changes what the models compute."""
+
     bootstrap_servers: str | None = None
     """Kafka's brokers, as HOST:PORT with commas between them."""
     kafka_config: str | None = None
@@ -63,14 +62,11 @@ class ServiceConfig:
     log_format: Literal["text", "json"] = "text"
 
 
-Preset = Literal["default", "paper"]
-
-
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     preset: Preset = "default"
-    """`paper` runs both models as published."""
+    """`paper` runs both models as their papers define them."""
     signs: SignConfig = SignConfig()
     profiles: ProfileConfig = ProfileConfig()
     caps: Caps = Caps()
@@ -87,9 +83,9 @@ class Settings(BaseModel):
 
     @model_serializer(mode="wrap", when_used="json")
     def _without_empty_sources(self, serialize: Any) -> dict[str, Any]:
-        """In TOML, no `[[sources]]` could be added below `sources = []`."""
+        """Leave out `sources = []`, below which TOML would allow no `[[sources]]`."""
         return {key: value for key, value in serialize(self).items() if value != []}
 
     def of_models(self) -> dict[str, Any]:
-        """The settings that decide what is computed. They travel with the state."""
+        """Return the settings that decide what is computed. They are stored with the state."""
         return self.model_dump(mode="json", exclude={"service", "sources"})

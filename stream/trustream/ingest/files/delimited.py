@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from trustream.ingest.batch import Fault
+from trustream.ingest.batch import Fault, place_column
 from trustream.ingest.cells import SIGN_WORDS
 from trustream.ingest.checks import MAX_RECORD_BYTES
 from trustream.ingest.files.layout import COMMENT_MARKS, DELIMITERS, TableLayout, split, split_line
@@ -23,35 +23,33 @@ NUMBER = re.compile(r"[+-]?[\d.,]+")
 
 
 class Rows(NamedTuple):
-    """Cells by field, with the line number as `place`; the rows that do not fit; and each line.
+    """A block of a table. If it may hold forgets, `table` has the readable part of bad rows too."""
 
-    Where there may be forgets, the table also has what can be read of the rows that do not fit.
-    """
-
-    table: pl.DataFrame
+    table: pl.DataFrame  # a column for each field, and `place`
     faults: list[Fault]
-    raw: Callable[[int], bytes | str]
+    raw: Callable[[int], bytes | str]  # the row at a place, as it was written
 
 
-def read_rows(runs: Iterable[Lines], layout: TableLayout) -> Iterator[Rows]:
-    first, held = 1, list[str]()  # the lines of a row whose quoted cell has not ended yet
-    for run in chain(runs, [None]):
-        if run and not held:
-            run = run.after(max(0, layout.first_row + 1 - run.first))
-            first = run.first
-            if plain := _plain_rows(run, layout):
+def read_rows(blocks: Iterable[Lines], layout: TableLayout) -> Iterator[Rows]:
+    """Yield a text table's rows, block by block, with line numbers as places."""
+    first, pending = 1, list[str]()  # the lines of a row whose quoted cell has not ended yet
+    for block in chain(blocks, [None]):
+        if block and not pending:
+            block = block.after(max(0, layout.first_row + 1 - block.first))
+            first = block.first
+            if plain := _read_with_polars(block, layout):
                 yield plain
                 continue
-        lines = held + (run.texts() if run else [])
-        rows, starts = _records(lines, layout, is_last=run is None)
+        lines = pending + (block.texts() if block else [])
+        rows, starts = _read_with_csv(lines, layout, is_last=block is None)
         if rows:
-            yield _fit(rows, starts, first, lines, layout)
-        first, held = first + starts[-1], lines[starts[-1] :]
+            yield _to_table(rows, starts, first, lines, layout)
+        first, pending = first + starts[-1], lines[starts[-1] :]
 
 
-def _plain_rows(run: Lines, layout: TableLayout) -> Rows | None:
-    """The run as polars reads it, many times as fast, if each line is simply a full row."""
-    data, delimiter, width = run.data, layout.delimiter, layout.width
+def _read_with_polars(block: Lines, layout: TableLayout) -> Rows | None:
+    """Read a block many times as fast as `csv`, or return None unless each line is a full row."""
+    data, delimiter, width = block.data, layout.delimiter, layout.width
     unusual = (b"\0", b"\t", b'"') if delimiter == " " else (b"\0",)
     if not data or any(mark in data for mark in unusual) or data.startswith(BOM_UTF8):
         return None
@@ -74,16 +72,16 @@ def _plain_rows(run: Lines, layout: TableLayout) -> Rows | None:
     if cells["0"].is_in(["", *(layout.header or [])[:1]]).any():  # an empty row, or a header again
         return None
     table = pl.DataFrame({field: cells.to_series(at) for field, at in layout.columns.items()})
-    places = pl.Series("place", np.arange(run.first, run.first + len(ends), dtype=np.uint64))
+    places = place_column(range(block.first, block.first + len(ends)))
     return Rows(
         table.with_columns(pl.all().str.strip_chars().fill_null(""), places),
         [],
-        lambda place: data[starts[place - run.first] : ends[place - run.first]],
+        lambda place: data[starts[place - block.first] : ends[place - block.first]],
     )
 
 
 def _count_delimiters(data: bytes, ends: np.ndarray, delimiter: int) -> int | None:
-    """Those between cells. None if a quote does anything but enclose a whole cell on one line."""
+    """Count delimiters between cells. Return None unless quotes only enclose one-line cells."""
     octets = np.frombuffer(data, np.uint8)
     if b'"' not in data:
         return int(np.count_nonzero(octets == delimiter))
@@ -94,17 +92,17 @@ def _count_delimiters(data: bytes, ends: np.ndarray, delimiter: int) -> int | No
     return int(np.count_nonzero(quotes.searchsorted(np.flatnonzero(octets == delimiter)) % 2 == 0))
 
 
-def _records(
+def _read_with_csv(
     lines: list[str], layout: TableLayout, *, is_last: bool
 ) -> tuple[list[list[str]], list[int]]:
-    """Rows, the line at which each starts, and last the line at which the unread rest starts."""
+    """Return the rows, and the line at which each starts, then that at which the rest starts."""
     delimiter, rows, starts = layout.delimiter, list[list[str]](), [0]
     while (start := starts[-1]) < len(lines):
         reader = split(map(lines.__getitem__, range(start, len(lines))), delimiter, strict=True)
         try:
             for row in reader:
                 end = start + reader.line_num
-                if end - starts[-1] > 1 and _is_swallowed(row, layout):
+                if end - starts[-1] > 1 and _is_merged_rows(row, layout):
                     raise csv.Error
                 rows.append(row)
                 starts.append(end)
@@ -112,7 +110,7 @@ def _records(
             tried = range(starts[-1], start + reader.line_num)
             may_go_on = not is_last and "end of data" in str(error)
             if may_go_on and sum(len(lines[at]) + 1 for at in tried) <= MAX_RECORD_BYTES:
-                break  # in the next run
+                break  # in the next block
             # A stray quote must not swallow the rows after it. The last may start a quoted cell.
             for at in tried[:-1] or tried:
                 rows.append(split_line(lines[at], delimiter))
@@ -120,13 +118,13 @@ def _records(
     return rows, starts
 
 
-def _is_swallowed(row: list[str], layout: TableLayout) -> bool:
-    """Whether a row of several lines is rather several rows between two stray quotes."""
+def _is_merged_rows(row: list[str], layout: TableLayout) -> bool:
+    """Whether a row of several lines is really several rows between two stray quotes."""
     # Tab-separated text is seldom quoted, and prose has quotes of its own.
     return len(row) != layout.width or (layout.delimiter == "\t" and "\t" in "".join(row))
 
 
-def _fit(
+def _to_table(
     rows: list[list[str]], starts: list[int], first: int, lines: list[str], layout: TableLayout
 ) -> Rows:
     width, header = layout.width, layout.header
@@ -142,10 +140,13 @@ def _fit(
         ):
             if _is_no_record(line, row, layout):
                 continue
-            if why := _misfit(line, row, width):
+            if why := _row_fault(line, row, width):
                 faults.append(Fault(first + start, *why))
                 is_too_large = may_forget and why[0] == "too_large"
-                if not is_too_large or len(row := _cut_short(line, layout.delimiter)) != width:
+                if (
+                    not is_too_large
+                    or len(row := _without_long_cells(line, layout.delimiter)) != width
+                ):
                     continue
             row = (row + [""] * width)[:width]
         if row != header:
@@ -153,23 +154,23 @@ def _fit(
             places.append(first + start)
 
     columns = {field: [row[at] for row in kept] for field, at in layout.columns.items()}
-    garbled = sorted({at for cells in columns.values() for at in _undecoded(cells)})
+    undecoded = sorted({at for cells in columns.values() for at in _undecoded(cells)})
     at_fault = {fault.place for fault in faults}
-    for at in garbled:
+    for at in undecoded:
         if places[at] not in at_fault:
             why = "bad_encoding", "the row is not UTF-8: give --encoding"
             faults.append(Fault(places[at], *why))
         for cells in columns.values():
             cells[at] = "" if UNDECODED.search(cells[at]) else cells[at]
     table = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-    table = table.with_columns(pl.all().str.strip_chars(), place=pl.Series(places, dtype=pl.UInt64))
-    if garbled and not may_forget:
-        table = table.filter(~pl.int_range(pl.len()).is_in(garbled))
+    table = table.with_columns(pl.all().str.strip_chars(), place_column(places))
+    if undecoded and not may_forget:
+        table = table.filter(~pl.int_range(pl.len()).is_in(undecoded))
     return Rows(table, faults, lambda place: lines[place - first])
 
 
-def _cut_short(line: str, delimiter: str) -> list[str]:
-    """The cells of a line, with those emptied that are too long for any id."""
+def _without_long_cells(line: str, delimiter: str) -> list[str]:
+    """Split a line, and empty the cells that are too long for any id."""
     others = re.escape(delimiter + "\t" * (delimiter == " "))
 
     def short(cell: re.Match[str]) -> str:
@@ -179,7 +180,7 @@ def _cut_short(line: str, delimiter: str) -> list[str]:
 
 
 def _is_no_record(line: str, row: list[str], layout: TableLayout) -> bool:
-    """A blank line or a comment. A row whose id starts with # looks much like the latter."""
+    """Whether a line is blank or a comment. A row whose id starts with # looks like a comment."""
     if not line.startswith(COMMENT_MARKS):
         return not line.strip(DELIMITERS + '"')
     if len(row) != layout.width or len(row[0]) == 1 or row[0][1].isspace():
@@ -188,7 +189,7 @@ def _is_no_record(line: str, row: list[str], layout: TableLayout) -> bool:
     return not (NUMBER.fullmatch(sign) or sign in SIGN_WORDS)
 
 
-def _misfit(line: str, row: list[str], width: int) -> tuple[str, str] | None:
+def _row_fault(line: str, row: list[str], width: int) -> tuple[str, str] | None:
     if len(line) > MAX_RECORD_BYTES:
         return "too_large", f"the row is longer than {MAX_RECORD_BYTES} characters"
     if not row:

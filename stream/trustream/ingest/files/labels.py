@@ -1,7 +1,4 @@
-"""The operator's file of labels that belong together.
-
-Users' true labels, for an evaluation.
-"""
+"""Reads the files of labels: associations between them, and the truth for an evaluation."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,20 +24,29 @@ _LABEL_SET = msgspec.json.Decoder(list[str | int] | _LabelSet)
 
 
 def read_associations(path: str | Path, encoding: str = "utf-8") -> list[list[str]]:
-    """Sets of labels that belong together, one on each line: JSON, or a row of a table."""
+    """Read sets of labels that belong together, one on each line: JSON, or a row of a table."""
     with opened(path) as file:
-        texts = (line for run in read_lines(file.content, encoding) for line in run.texts())
-        lines = dict(_filled(texts, encoding))
+        texts = (line for block in read_lines(file.content, encoding) for line in block.texts())
+        lines = dict(_data_lines(texts, encoding))
         # A label may hold another delimiter, so the one that cuts most lines is tried first.
         cuts = {d: sum(len(split_line(line, d)) > 1 for line in lines.values()) for d in DELIMITERS}
         delimiters = sorted(DELIMITERS, key=lambda delimiter: -cuts[delimiter])
-        sets = [_checked(number, line, delimiters) for number, line in lines.items()]
+        sets = [_checked_label_set(number, line, delimiters) for number, line in lines.items()]
         if not (associations := [labels for labels in sets if len(labels) > 1]):
             raise UsageError("no line has two labels. Put commas, semicolons or tabs between them.")
     return associations
 
 
-def _filled(lines: Iterator[str], encoding: str) -> Iterator[tuple[int, str]]:
+def read_truth(path: str | Path, encoding: str = "utf-8") -> dict[str, list[str]]:
+    """Read users' labels in any form that `--users` takes. A bad line is an error."""
+    users = Logs([], Reading(users=path, encoding=encoding)).whole()
+    truth = dict(users.select("src", "labels").drop_nulls().iter_rows())
+    if not truth:
+        raise UsageError(f"{path} gives no user's labels")
+    return truth
+
+
+def _data_lines(lines: Iterator[str], encoding: str) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(lines, 1):
         try:
             if len(line.encode()) > MAX_RECORD_BYTES:
@@ -51,7 +57,7 @@ def _filled(lines: Iterator[str], encoding: str) -> Iterator[tuple[int, str]]:
             yield number, text
 
 
-def _checked(number: int, line: str, delimiters: list[str]) -> list[str]:
+def _checked_label_set(number: int, line: str, delimiters: list[str]) -> list[str]:
     try:
         labels = _label_set(line, delimiters)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -72,12 +78,3 @@ def _label_set(line: str, delimiters: list[str]) -> list[str]:
     if cells is None:
         return split_labels(line.strip('"'))
     return [cell.strip() for cell in cells if cell.strip()]
-
-
-def read_truth(path: str | Path, encoding: str = "utf-8") -> dict[str, list[str]]:
-    """In any form that `--users` takes. A bad line would bend the scores."""
-    users = Logs([], Reading(users=path, encoding=encoding)).whole()
-    truth = dict(users.select("src", "labels").drop_nulls().iter_rows())
-    if not truth:
-        raise UsageError(f"{path} gives no user's labels")
-    return truth

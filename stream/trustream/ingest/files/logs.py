@@ -13,9 +13,9 @@ import polars as pl
 from trustream.errors import UsageError
 from trustream.ingest.batch import BATCH, Fault, dates_of, dead_letter
 from trustream.ingest.files.formats import Log, open_file, open_frame
-from trustream.ingest.files.matching import Guide
-from trustream.ingest.files.ordering import Sorter, TimeKeys
-from trustream.ingest.files.text import STANDARD_INPUT, Opened, name_of, opened
+from trustream.ingest.files.matching import LogContext
+from trustream.ingest.files.ordering import ExternalSorter, TimeKeys
+from trustream.ingest.files.text import STANDARD_INPUT, OpenFile, name_of, opened
 from trustream.ingest.json_events import encode_events
 from trustream.ingest.preview import PreviewedRecord, outcomes
 from trustream.ingest.reading import Reading, Scale
@@ -23,8 +23,7 @@ from trustream.ingest.times import DAY, HORIZON, last_credible_date
 from trustream.records import DeadLetter
 from trustream.settings.mapping import Source
 
-LINE_BITS = 40
-"""A place is the log's number, then this many bits of line number."""
+LINE_BITS = 40  # a place is the log's number, then this many bits of line number
 NO_EVENTS = BATCH.to_frame()
 
 
@@ -35,7 +34,7 @@ class Chunk(NamedTuple):
 
 
 class Logs:
-    """Iterate once for the chunks. Each log is a path, `-` for standard input, or a frame."""
+    """Reads logs as chunks, for one iteration. A log is a path, `-` (stdin) or a frame."""
 
     def __init__(
         self,
@@ -50,13 +49,13 @@ class Logs:
         self._names = [name_of(log) if _is_path(log) else "frame" for log in self._logs]
         if self._names.count(name_of(STANDARD_INPUT)) > 1:
             raise UsageError("standard input can be read only once")
-        self._guides = [Guide(name, reading, sources, earlier_scale) for name in self._names]
+        self._contexts = [LogContext(name, reading, sources, earlier_scale) for name in self._names]
         if reading.users is not None:
             plain = Reading(encoding=reading.encoding)
-            self._guides[0] = Guide(self._names[0], plain, of_users=True)
+            self._contexts[0] = LogContext(self._names[0], plain, is_users_file=True)
         self._sizes = [_size(log) for log in self._logs]
-        self._bytes_read = self._events_read = self._events_given = 0
-        self._file: Opened | None = None
+        self._bytes_read = self._events_read = self._events_out = 0
+        self._file: OpenFile | None = None
         self._earlier_scale, self._scales = earlier_scale, set[Scale | None]()
         self.doubts: list[str] = []
         """What may have been misread, and the option that settles it."""
@@ -66,21 +65,21 @@ class Logs:
         """The share of the work that is done, where the sizes are known."""
         if not all(self._sizes):
             return None
-        return self._bytes_read / sum(self._sizes) * self._events_given / max(self._events_read, 1)
+        return self._bytes_read / sum(self._sizes) * self._events_out / max(self._events_read, 1)
 
     @property
     def scale(self) -> Scale | None:
-        """Once the logs are read: the scale for a state to keep. Mappings count if they agree."""
+        """The rating scale for a state to keep, after reading. Mappings count if they agree."""
         mapped = next(iter(self._scales)) if len(self._scales) == 1 else None
         return self._reading.scale or mapped or self._earlier_scale
 
     def __iter__(self) -> Iterator[Chunk]:
         for chunk in self._ordered():
-            self._events_given += len(chunk.batch)
+            self._events_out += len(chunk.batch)
             yield chunk
 
     def whole(self) -> pl.DataFrame:
-        """Every event as one batch, for callers who cannot go on after a bad record."""
+        """Return every event as one batch, or raise `UsageError` at the first bad record."""
         batches = []
         for chunk in self:
             for letter in chunk.dead_letters:
@@ -89,7 +88,7 @@ class Logs:
         return pl.concat(batches or [NO_EVENTS])
 
     def dead_letters(self, faults: list[Fault], batch: pl.DataFrame) -> list[DeadLetter]:
-        """For events of a batch that were refused after they had been read."""
+        """Return dead letters for a batch's events that the engine refused."""
         if not faults:
             return []
         refused = batch.filter(pl.col("place").is_in([fault.place for fault in faults]))
@@ -97,33 +96,33 @@ class Logs:
         return [dead_letter(fault, self._origin(fault.place), raw[fault.place]) for fault in faults]
 
     def preview(self, limit: int) -> list[PreviewedRecord]:
-        """What becomes of the first records of each log. The rest is not read."""
+        """Return what becomes of the first records of each log. The rest is not read."""
         found: list[PreviewedRecord] = []
         for number, name in enumerate(self._names):
             wanted = len(found) + limit
             with self._open(number) as log:
                 origin = partial("{}:{}".format, name)
-                while len(found) < wanted and (piece := next(log.pieces, None)):
-                    room = wanted - len(found)
-                    found += outcomes(piece.decoded, piece.places, room, origin, piece.raw)
+                while len(found) < wanted and (block := next(log.blocks, None)):
+                    left = wanted - len(found)
+                    found += outcomes(block.decoded, block.places, left, origin, block.raw)
                 try:
-                    self.doubts += [f"{name}: {doubt}" for doubt in log.doubts()]
+                    self.doubts += [f"{name}: {warning}" for warning in log.warnings()]
                 except UsageError as error:
                     self.doubts.append(f"{name}: {error}")
         return found
 
     def _ordered(self) -> Iterator[Chunk]:
-        sorter, time_keys = Sorter(), TimeKeys()
+        sorter, time_keys = ExternalSorter(), TimeKeys()
         random = np.random.default_rng(0) if self._reading.order == "shuffle" else None
-        for number, guide in enumerate(self._guides):
+        for number, context in enumerate(self._contexts):
             with self._open(number) as log:
                 order = self._reading.order or ("time" if "ts" in log.fields else "file")
-                if guide.of_users:
+                if context.is_users_file:
                     yield from self._users(log)
                     continue
                 if order == "file":
                     yield from map(Chunk, sorter.sorted())
-                    sorter = Sorter()
+                    sorter = ExternalSorter()
                     yield from self._chunks(number, log)
                     continue
                 for batch, dead_letters, skipped in self._chunks(number, log):
@@ -133,7 +132,7 @@ class Logs:
         yield from map(Chunk, sorter.sorted())
 
     def _users(self, log: Log) -> Iterator[Chunk]:
-        """The file of users, dated before anything else so that it brings back nobody forgotten."""
+        """Yield the file of users, dated 0 so that it brings back nobody who was forgotten."""
         batches = [NO_EVENTS]
         for batch, dead_letters, skipped in self._chunks(0, log):
             yield Chunk(NO_EVENTS, dead_letters, skipped)
@@ -150,34 +149,32 @@ class Logs:
 
     @contextmanager
     def _open(self, number: int) -> Iterator[Log]:
-        given, guide = self._logs[number], self._guides[number]
+        given, context = self._logs[number], self._contexts[number]
         if not _is_path(given):
-            yield open_frame(given, guide)
+            yield open_frame(given, context)
             return
-        with opened(given) as self._file, open_file(self._file, guide) as log:
+        with opened(given) as self._file, open_file(self._file, context) as log:
             yield log
 
     def _chunks(self, number: int, log: Log) -> Iterator[Chunk]:
         base, in_future = number << LINE_BITS, 0
         self._scales |= log.scales
-        for (batch, faults, skipped), raw, _ in log.pieces:
+        for (batch, faults, skipped), raw, _ in log.blocks:
             if self._file and self._sizes[number]:
-                self._bytes_read = sum(self._sizes[:number]) + (
-                    self._file.position() or self._sizes[number]
-                )
+                position = self._file.position() or self._sizes[number]
+                self._bytes_read = sum(self._sizes[:number]) + position
             self._events_read += len(batch)
             in_future += int((dates_of(batch) > last_credible_date()).sum())
             letters = [dead_letter(f, self._origin(base + f.place), raw(f.place)) for f in faults]
-            yield Chunk(
-                batch.with_columns(batch["place"] + base) if base else batch, letters, skipped
-            )
-        doubts = log.doubts()
+            placed = batch.with_columns(batch["place"] + base) if base else batch
+            yield Chunk(placed, letters, skipped)
+        warnings = log.warnings()
         if in_future:
-            doubts.append(
+            warnings.append(
                 f"{in_future:,} events are dated more than {HORIZON // DAY} days from now, and take"
                 " the time of the events before them"
             )
-        self.doubts += [f"{self._names[number]}: {doubt}" for doubt in doubts]
+        self.doubts += [f"{self._names[number]}: {warning}" for warning in warnings]
 
     def _origin(self, place: int) -> str:
         number, line = divmod(place, 1 << LINE_BITS)
@@ -189,5 +186,5 @@ def _is_path(log: Any) -> bool:
 
 
 def _size(log: Any) -> int:
-    """0 for a frame or a pipe."""
+    """Return a file's size, or 0 for a frame or a pipe."""
     return Path(log).stat().st_size if _is_path(log) and Path(log).is_file() else 0

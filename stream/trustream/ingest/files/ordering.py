@@ -1,4 +1,4 @@
-"""A stable sort of more events than should be in memory at once."""
+"""Puts events in order, with a stable external sort for more than should be in memory at once."""
 
 import io
 from collections.abc import Iterable, Iterator
@@ -9,16 +9,16 @@ import numpy as np
 import polars as pl
 
 from trustream.ingest.batch import as_batch, dates_of
-from trustream.ingest.files.text import writing_scratch
+from trustream.ingest.files.text import writing_temporary_files
 from trustream.ingest.times import last_credible_date
 from trustream_core.graph.kinds import Kind
 
 RUN_BYTES = 1 << 26
-PIECE_ROWS = 1 << 15
+BLOCK_ROWS = 1 << 15
 
 
 class TimeKeys:
-    """The keys that put batches, given as they were written, in time order.
+    """Makes the sort keys for time order, from batches given as they were written.
 
     An event without a credible date stays behind the one before it. A forget without one stays
     behind all that were before it, or it would not erase them.
@@ -37,8 +37,10 @@ class TimeKeys:
         return latest.zip_with(is_forget & ~is_dated, keys)
 
 
-class Sorter:
-    """Takes batches with a `key` column. Sorted runs wait on disk, in pieces, to be merged."""
+# Ours, since at 10M events polars 2.2 took twice the memory, or 1.8 times the CPU when made to
+# spill (by an unstable variable), and DuckDB 2.0 took 1.5 times the CPU.
+class ExternalSorter:
+    """Sorts batches by their `key` column. Sorted runs are spilled to disk, and then merged."""
 
     def __init__(self) -> None:
         self._batches: list[pl.DataFrame] = []
@@ -53,11 +55,11 @@ class Sorter:
         self._batches.append(used)
         self._bytes += used.estimated_size()
         if self._bytes > RUN_BYTES:
-            with writing_scratch():
+            with writing_temporary_files():
                 self._spill()
 
     def sorted(self) -> Iterator[pl.DataFrame]:
-        """Everything that was added, without the key."""
+        """Yield everything that was added, in order and without the key."""
         runs: list[Iterator[pl.DataFrame]] = [map(pl.read_parquet, run) for run in self._runs]
         yield from map(as_batch, _merged([*runs, self._sorted_run()]))
         if self._folder:
@@ -66,23 +68,32 @@ class Sorter:
     def _spill(self) -> None:
         self._folder = self._folder or TemporaryDirectory(prefix="trustream-")
         self._runs.append([])
-        for number, piece in enumerate(self._sorted_run()):
+        for number, block in enumerate(self._sorted_run()):
             # Through memory, because polars reports a full disk as a fault in the data.
-            piece.write_parquet(packed := io.BytesIO(), compression="lz4", statistics=False)
+            block.write_parquet(packed := io.BytesIO(), compression="lz4", statistics=False)
             path = Path(self._folder.name, f"{len(self._runs)}-{number}.parquet")
             path.write_bytes(packed.getbuffer())
             self._runs[-1].append(path)
 
     def _sorted_run(self) -> Iterator[pl.DataFrame]:
         batches, self._batches, self._bytes = self._batches, [], 0
-        return _in_order(batches).iter_slices(PIECE_ROWS) if batches else iter(())
+        return _in_order(batches).iter_slices(BLOCK_ROWS) if batches else iter(())
+
+
+def held_back(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Read every batch, spilling to disk if need be, and then return them in the same order."""
+    sorter, count = ExternalSorter(), 0
+    for batch in batches:
+        sorter.add(batch.with_row_index("key", count))
+        count += len(batch)
+    return sorter.sorted()
 
 
 def _merged(runs: list[Iterator[pl.DataFrame]]) -> Iterator[pl.DataFrame]:
-    """Of equal keys, those of an earlier run come first."""
+    """Merge sorted runs. Of equal keys, those of an earlier run come first."""
     heads = {at: head for at, run in enumerate(runs) if (head := next(run, None)) is not None}
     while heads:
-        # No piece still on disk can hold anything before the earliest end of those in hand.
+        # No block still on disk can hold anything before the earliest end of those in memory.
         end, ending = min((head["key"][-1], at) for at, head in heads.items())
         ready = []
         for at, head in heads.items():
@@ -97,12 +108,3 @@ def _merged(runs: list[Iterator[pl.DataFrame]]) -> Iterator[pl.DataFrame]:
 def _in_order(parts: list[pl.DataFrame]) -> pl.DataFrame:
     events = pl.concat(parts, how="diagonal")
     return events if events["key"].is_sorted() else events.sort("key", maintain_order=True)
-
-
-def held_back(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """The same events in the same order, but none until the last has been read."""
-    sorter, count = Sorter(), 0
-    for batch in batches:
-        sorter.add(batch.with_row_index("key", count))
-        count += len(batch)
-    return sorter.sorted()
