@@ -1,18 +1,14 @@
 """Checks of what a Python caller passes, so that a wrong type is named where it comes in."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from numbers import Number
 from typing import Any
 
-import numpy as np
-
 from trustream.errors import UsageError
 from trustream.ingest.reading import Reading
 
-NEVER_IDS = type(None), bool, np.bool_, float, np.floating, Collection
-"""As text, these would name some user whom nobody meant."""
 READING_OPTIONS = [field.name for field in fields(Reading)]
 READING_TYPES = {
     "text": (str, ["source", "columns", "time_format", "encoding"]),
@@ -22,12 +18,6 @@ READING_TYPES = {
 
 def wrong_type(name: str, wanted: str, given: Any) -> UsageError:
     return UsageError(f"{name} must be {wanted}, not {type(given).__name__}")
-
-
-def id_of(user: Any, name: str) -> str:
-    if not isinstance(user, str) and isinstance(user, NEVER_IDS):
-        raise wrong_type(name, "text or an integer", user)
-    return str(user)
 
 
 def path_of(path: Any, name: str) -> str:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from trustream.arguments import id_of, path_of, reading_of, settings_of, wrong_type
+from trustream.arguments import path_of, reading_of, settings_of, wrong_type
 from trustream.engine.state import GraphView, State, excerpt
 from trustream.errors import UsageError
-from trustream.ingest.checks import pair_ids, user_id
 from trustream.ingest.files.logs import Logs
+from trustream.ingest.ids import id_text, pair_ids, user_id
 from trustream.ingest.reading import Scale
 from trustream.lookups.suggestions import DEFAULT_LIMIT, Suggestion, suggest
 from trustream.lookups.ties import Index
@@ -99,7 +99,7 @@ class Model:
 
     def predict(self, src: str | int, dst: str | int) -> Trust:
         """Will `src` trust `dst`? An unknown user gets the prior, and nothing is learned."""
-        src, dst = pair_ids(id_of(src, "src"), id_of(dst, "dst"))
+        src, dst = pair_ids(src, dst)
         with self.engine_lock.held():
             return self.engine.ask([src], [dst])[0]
 
@@ -120,7 +120,7 @@ class Model:
         >>> [(each.user, each.mutuals) for each in model.suggest("ann")]
         [('eve', 1)]
         """
-        src = user_id(id_of(src, "src"), "src")
+        src = user_id(src, "src")
         with self.engine_lock.held():
             if not self._index:
                 require_pools()
@@ -172,7 +172,7 @@ class Model:
 
     def profile(self, user: str | int) -> Profile | None:
         """The user's profile as of the last refresh, if they had one."""
-        user = id_of(user, "user")
+        user = id_text(user, "user")
         if not self.refresh:
             return None
         require_pools("polars")

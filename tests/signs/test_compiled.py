@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from tests.support import engine
 from trustream_core.graph import hashing
-from trustream_core.graph.ids import MAX_ID_BYTES, Ids
+from trustream_core.graph.ids import Ids
+from trustream_core.graph.kinds import MAX_ID_BYTES
 from trustream_core.runtime.loops import BLOCK
 
 SEEDS = jax.jit(jax.vmap(hashing.seed, (None, 0, None)))

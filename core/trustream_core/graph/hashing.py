@@ -11,7 +11,8 @@ from jax import lax
 from jaxtyping import Array, Bool, UInt8, UInt32
 from numpy.typing import NDArray
 
-from trustream_core.graph.ids import MAX_ID_BYTES, Ids
+from trustream_core.graph.ids import Ids
+from trustream_core.graph.kinds import MAX_ID_BYTES
 from trustream_core.runtime.allocation import on_cpu
 from trustream_core.runtime.loops import aligned, each, kernel, read
 

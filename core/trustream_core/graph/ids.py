@@ -7,8 +7,6 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-MAX_ID_BYTES = 1024
-
 
 class Ids(NamedTuple):
     """Id `i` is `text[bounds[i]:bounds[i + 1]]`, in UTF-8."""

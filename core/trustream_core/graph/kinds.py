@@ -3,6 +3,8 @@
 from enum import IntEnum, IntFlag
 from typing import NamedTuple, Self
 
+MAX_ID_BYTES = 1024  # here, so that the consumer kits can import it without NumPy
+
 
 class Relation(IntFlag):
     """What stands from one user to another: one byte for each direction of a pair."""

@@ -23,7 +23,7 @@ def predict(src: str, dst: str, state: State, as_json: AsJson = False) -> None:
     from msgspec.structs import asdict
 
     from trustream.cli.display import print_json, print_table
-    from trustream.ingest.checks import pair_ids
+    from trustream.ingest.ids import pair_ids
 
     answer = _signs(state, only=[*pair_ids(src, dst)]).predict(src, dst)
     if as_json:
@@ -60,7 +60,7 @@ def profile(user: str, state: State, as_json: AsJson = False) -> None:
     Example: trustream profile bob --state out/state
     """
     from trustream.cli.display import print_json, print_profile
-    from trustream.ingest.checks import user_id
+    from trustream.ingest.ids import user_id
     from trustream.model import load_profiles
 
     refresh = load_profiles(state)

@@ -13,9 +13,8 @@ import polars as pl
 
 from trustream.ingest.batch import Decoded, Fault, as_batch
 from trustream.ingest.cells import nested_values
-from trustream.ingest.ids import NO_ID, SELF_LINK, TOO_LONG, pair_ids, user_id  # noqa: F401
-from trustream_core.graph.ids import MAX_ID_BYTES
-from trustream_core.graph.kinds import EVENT_TYPES, Kind
+from trustream.ingest.ids import NO_ID, SELF_LINK, TOO_LONG
+from trustream_core.graph.kinds import EVENT_TYPES, MAX_ID_BYTES, Kind
 
 # A record at these limits fits in one journal record, below Kafka's default of 1 MB.
 MAX_RECORD_BYTES = 512 * 1024

@@ -4,14 +4,14 @@ The consumer kits import this module, so it must not import NumPy, polars or JAX
 """
 
 from collections.abc import Iterable
-from functools import cache
 from numbers import Integral
 from uuid import UUID
 
 from trustream.arguments import wrong_type
 from trustream.errors import UsageError
-from trustream_core.graph.ids import MAX_ID_BYTES
+from trustream_core.graph.kinds import MAX_ID_BYTES
 
+ID_TYPES = str, int, Integral, UUID  # as text, None or 7.0 would name a user whom nobody meant
 NO_ID = "is missing, empty, or neither text nor an integer"
 TOO_LONG = f"is longer than {MAX_ID_BYTES} bytes"
 SELF_LINK = "src and dst are the same user"
@@ -43,17 +43,21 @@ def pair_ids(src: object, dst: object) -> tuple[str, str]:
 
 def id_text(user: object, name: str) -> str:
     """Return an id as text, checking only its type."""
-    if type(user) is not int and not is_id_type(type(user)):
+    if not has_id_type(user):
         raise wrong_type(name, "text or an integer", user)
     return str(user)
 
 
 def id_texts(users: Iterable[object]) -> list[str | None]:
     """Return each id as text, or None where it has the wrong type."""
-    return [str(user) if type(user) is int or is_id_type(type(user)) else None for user in users]
+    # The commonest values are decided without a call, since this runs for every event.
+    return [
+        user
+        if type(user) is str or user is None
+        else (str(user) if type(user) is int or has_id_type(user) else None)
+        for user in users
+    ]
 
 
-@cache
-def is_id_type(cls: type) -> bool:
-    # As text, None, True or 7.0 would name a user whom nobody meant.
-    return cls is not bool and issubclass(cls, str | Integral | UUID)
+def has_id_type(user: object) -> bool:
+    return isinstance(user, ID_TYPES) and not isinstance(user, bool)

@@ -4,9 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from typing import Any
-from uuid import UUID
 
-import numpy as np
 import polars as pl
 from river import base
 from river.utils.dataframe import into_frame, to_native_frame, to_native_series
@@ -15,7 +13,8 @@ from trustream.arguments import listed, settings_of, wrong_type
 from trustream.engine.events import Link
 from trustream.engine.signs import FEW
 from trustream.errors import UsageError
-from trustream.ingest.checks import NO_ID, NO_TIME, pair_ids
+from trustream.ingest.checks import NO_TIME
+from trustream.ingest.ids import NO_ID, has_id_type, pair_ids
 from trustream.ingest.times import SCALE_ENDS, to_seconds
 from trustream.model import Model
 from trustream.records import Trust
@@ -124,7 +123,7 @@ def _link(kind: Kind, x: dict[Any, Any]) -> Link:
     if not hasattr(x, "get"):
         raise wrong_type("a sample", "a dictionary with src and dst", x)
     for end in ("src", "dst"):
-        if not isinstance(x.get(end), str | int | np.integer | UUID) or isinstance(x[end], bool):
+        if not has_id_type(x.get(end)):
             raise UsageError(f"{end} {NO_ID}")
     return kind, *pair_ids(x["src"], x["dst"]), _seconds(x.get("ts"))
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from trustream.errors import TrustreamError, UsageError
+from trustream.ingest.ids import id_texts
 from trustream.records import USER_TYPES, USERS_OF, LinkEvent, UserEvent
 from trustream_core.graph.kinds import EVENT_TYPES
 
@@ -29,8 +30,8 @@ def encode_event(event: Event) -> tuple[bytes, bytes]:
     if checked.type not in EVENT_TYPES:
         known = ", ".join(EVENT_TYPES)
         raise UsageError(f"not an event: {checked.type!r:.80} is not one of {known}")
-    users = [getattr(checked, name) for name in USERS_OF[record]]
-    if None in users or "" in users:
+    users = id_texts(getattr(checked, name) for name in USERS_OF[record])
+    if not all(users):
         raise UsageError(f"a {checked.type} event needs {' and '.join(USERS_OF[record])}")
     return str(users[0]).encode(), value
 

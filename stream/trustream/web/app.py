@@ -20,7 +20,8 @@ from litestar.openapi.spec import Components, SecurityScheme
 from litestar.params import JSONBody, QueryParameter
 
 from trustream.errors import UsageError
-from trustream.ingest.checks import MAX_RECORD_BYTES, pair_ids, user_id
+from trustream.ingest.checks import MAX_RECORD_BYTES
+from trustream.ingest.ids import pair_ids, user_id
 from trustream.ingest.json_events import parse
 from trustream.lookups.answers import (
     MAX_PAIRS,
@@ -36,7 +37,7 @@ from trustream.lookups.answers import (
 )
 from trustream.lookups.served import Lookups
 from trustream.lookups.suggestions import DEFAULT_LIMIT, MAX_LIMIT
-from trustream_core.graph.ids import MAX_ID_BYTES
+from trustream_core.graph.kinds import MAX_ID_BYTES
 
 MAX_BODY_BYTES = MAX_RECORD_BYTES
 DECODER: msgspec.json.Decoder[Any] = msgspec.json.Decoder(Pairs | PairList)

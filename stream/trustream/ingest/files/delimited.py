@@ -15,7 +15,7 @@ from trustream.ingest.cells import SIGN_WORDS
 from trustream.ingest.checks import MAX_RECORD_BYTES
 from trustream.ingest.files.layout import COMMENT_MARKS, DELIMITERS, TableLayout, split, split_line
 from trustream.ingest.files.text import Lines, line_ends
-from trustream_core.graph.ids import MAX_ID_BYTES
+from trustream_core.graph.kinds import MAX_ID_BYTES
 
 UNDECODED = re.compile("[\udc80-\udcff]")
 UNUSUAL_STARTS = np.frombuffer(f"\n{DELIMITERS}{''.join(COMMENT_MARKS)}".encode(), np.uint8)
