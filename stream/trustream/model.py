@@ -217,7 +217,7 @@ class Model:
         reading = reading_of({"order": "file", **options})
         logs = Logs([frame], reading, self.settings.sources, self.scale)
         batch = logs.whole()
-        for doubt in logs.doubts:
+        for doubt in logs.warnings:
             warnings.warn(doubt, stacklevel=3)
         return batch
 

@@ -143,7 +143,7 @@ def run(
     with behind(record) as to_record, behind(learn) as to_learn:
         for chunk in logs:
             to_learn(chunk, logs.progress)
-    summary.conclude(logs.doubts)
+    summary.conclude(logs.warnings)
     model.scale = logs.scale
 
     # From a cold start, so that a resumed replay gives the same profiles as an unbroken one.

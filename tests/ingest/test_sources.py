@@ -205,7 +205,7 @@ def test_a_resumed_scale_holds_for_a_mapping_that_states_none(tmp_path):
     for log in (saved(tmp_path / "log", REVIEWS), pl.DataFrame(REVIEWS)):
         for source, earlier, warnings in ((unstated, (4, 2), 1), (RATINGS, (2, 1), 0)):
             logs = Logs([log], sources=[source], earlier_scale=earlier)
-            assert (as_events(logs.whole()), len(logs.doubts)) == (EVENTS, warnings)
+            assert (as_events(logs.whole()), len(logs.warnings)) == (EVENTS, warnings)
 
 
 @pytest.mark.parametrize(

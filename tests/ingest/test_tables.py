@@ -45,7 +45,7 @@ class Read:
         letters = [letter for chunk in chunks for letter in chunk.dead_letters]
         self.rejected = [(int(each.origin.rsplit(":")[-1]), each.reason) for each in letters]
         self.details = " ".join(letter.detail for letter in letters)
-        self.skipped, self.warnings = sum(chunk.skipped for chunk in chunks), logs.doubts
+        self.skipped, self.warnings = sum(chunk.skipped for chunk in chunks), logs.warnings
 
 
 @pytest.fixture
@@ -290,7 +290,7 @@ def test_a_resumed_scale_holds_unless_the_ratings_do_not_fit_it(saved):
     def kinds(ratings, **options):
         log = saved("".join(f"a,b,{rating}\n" for rating in ratings))
         logs = Logs([log], Reading(**options), earlier_scale=(4, 2))
-        return logs.whole()["kind"].to_list(), len(logs.doubts)
+        return logs.whole()["kind"].to_list(), len(logs.warnings)
 
     assert kinds([2, 3, 9]) == ([Kind.DISTRUST, Kind.TRUST], 1)
     assert kinds([1, -1], trust_min=1, distrust_max=-1) == ([Kind.TRUST, Kind.DISTRUST], 0)

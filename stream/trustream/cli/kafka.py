@@ -191,7 +191,7 @@ def publish(
     """
     from trustream.cli.display import print_table, progress_bar, warn
     from trustream.ingest.files import logs as files
-    from trustream.ingest.files.ordering import held_back
+    from trustream.ingest.files.ordering import spooled
     from trustream.service import commands
 
     chosen = kafka.load(settings)
@@ -209,9 +209,9 @@ def publish(
 
     with progress_bar() as progress:
         # A fault can show at the very end of a log, and what was sent cannot be taken back.
-        commands.publish(chosen, held_back(batches()))
+        commands.publish(chosen, spooled(batches()))
     print_table(counts.items())
-    for doubt in chunks.doubts:
+    for doubt in chunks.warnings:
         warn("warning", doubt)
     if not counts["published"]:
         raise UsageError("there is no valid event to publish")

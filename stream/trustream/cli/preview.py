@@ -38,7 +38,7 @@ def preview(
         from trustream.ingest.files.logs import Logs
 
         files = Logs(logs or [], how, chosen.sources)
-        found, doubts = files.preview(limit), files.doubts
+        found, doubts = files.preview(limit), files.warnings
     else:
         from trustream.service import commands
 

@@ -50,7 +50,7 @@ def evaluate(
             len(batch) - len(refused), skipped, [*rejected, *logs.dead_letters(refused, batch)]
         )
         progress("Predicting the stream", logs.progress)
-    report.read.conclude(logs.doubts)
+    report.read.conclude(logs.warnings)
     view = stream.view()
 
     if sign_models and len(links.standing_signs(view)) > 1:

@@ -57,7 +57,7 @@ class Logs:
         self._bytes_read = self._events_read = self._events_out = 0
         self._file: OpenFile | None = None
         self._earlier_scale, self._scales = earlier_scale, set[Scale | None]()
-        self.doubts: list[str] = []
+        self.warnings: list[str] = []
         """What may have been misread, and the option that settles it."""
 
     @property
@@ -106,9 +106,9 @@ class Logs:
                     left = wanted - len(found)
                     found += outcomes(block.decoded, block.places, left, origin, block.raw)
                 try:
-                    self.doubts += [f"{name}: {warning}" for warning in log.warnings()]
+                    self.warnings += [f"{name}: {warning}" for warning in log.warnings()]
                 except UsageError as error:
-                    self.doubts.append(f"{name}: {error}")
+                    self.warnings.append(f"{name}: {error}")
         return found
 
     def _ordered(self) -> Iterator[Chunk]:
@@ -144,7 +144,7 @@ class Logs:
                 labels=pl.when(pl.col("labels").is_not_null()).then(labels.over("src"))
             )
         if log.fields and "labels" not in log.fields:
-            self.doubts.append(f"{self._names[0]}: no column is called labels")
+            self.warnings.append(f"{self._names[0]}: no column is called labels")
         yield Chunk(users)
 
     @contextmanager
@@ -174,7 +174,7 @@ class Logs:
                 f"{in_future:,} events are dated more than {HORIZON // DAY} days from now, and take"
                 " the time of the events before them"
             )
-        self.doubts += [f"{self._names[number]}: {warning}" for warning in warnings]
+        self.warnings += [f"{self._names[number]}: {warning}" for warning in warnings]
 
     def _origin(self, place: int) -> str:
         number, line = divmod(place, 1 << LINE_BITS)

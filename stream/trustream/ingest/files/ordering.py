@@ -80,7 +80,7 @@ class ExternalSorter:
         return _in_order(batches).iter_slices(BLOCK_ROWS) if batches else iter(())
 
 
-def held_back(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def spooled(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Read every batch, spilling to disk if need be, and then return them in the same order."""
     sorter, count = ExternalSorter(), 0
     for batch in batches:
