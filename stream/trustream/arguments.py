@@ -1,18 +1,14 @@
 """Checks of what a Python caller passes, so that a wrong type is named where it comes in."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from numbers import Number
 from typing import Any
 
-import numpy as np
-
 from trustream.errors import UsageError
 from trustream.ingest.reading import Reading
 
-NEVER_IDS = type(None), bool, np.bool_, float, np.floating, Collection
-"""As text, these would name some user whom nobody meant."""
 READING_OPTIONS = [field.name for field in fields(Reading)]
 READING_TYPES = {
     "text": (str, ["source", "columns", "time_format", "encoding"]),
@@ -24,14 +20,8 @@ def wrong_type(name: str, wanted: str, given: Any) -> UsageError:
     return UsageError(f"{name} must be {wanted}, not {type(given).__name__}")
 
 
-def id_of(user: Any, name: str) -> str:
-    if not isinstance(user, str) and isinstance(user, NEVER_IDS):
-        raise wrong_type(name, "text or an integer", user)
-    return str(user)
-
-
 def path_of(path: Any, name: str) -> str:
-    """A path or a URL, as text."""
+    """Return a path or a URL as text."""
     if not isinstance(path, str | os.PathLike):
         raise wrong_type(name, "a path", path)
     if path == "":
@@ -46,6 +36,7 @@ def settings_of(settings: Any) -> Mapping[str, Any]:
 
 
 def reading_of(options: Mapping[str, Any]) -> Reading:
+    """Return the `Reading` for a caller's keyword options. None means the default."""
     for name in sorted(options.keys() - READING_OPTIONS):
         raise UsageError(
             f"unknown option {name}. Those for reading are {', '.join(READING_OPTIONS)}."
