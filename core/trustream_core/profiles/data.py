@@ -1,4 +1,4 @@
-"""What a profile model is given, and what it gives back."""
+"""The input and the output of a profile model."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,11 @@ import numpy as np
 from jaxtyping import Bool, Float32, Int, Int32, UInt8
 from scipy.sparse import csr_array
 
+from trustream_core.fscore import precision_recall_f1
+
+Scores = Float32[np.ndarray, "users labels"]
 Weights = dict[str, np.ndarray]
-"""What a model has learned, by name: the start of its next fit."""
+"""What a model has learned, by name: the warm start of its next fit."""
 
 KEY_BYTES = 32
 FOLDS = 5
@@ -23,6 +26,8 @@ class Text(NamedTuple):
 
 
 class LabelledGraph(NamedTuple):
+    """Users, their links, content and labels. The nodes are the users and then the labels."""
+
     links: csr_array
     """[users, users]: symmetric weights, with an empty diagonal."""
     labels: csr_array
@@ -33,7 +38,7 @@ class LabelledGraph(NamedTuple):
     """Dense content of the users and then of the labels. Zero where there is none."""
     text: Text
     keys: UInt8[np.ndarray, "nodes bytes"]
-    """A hash of each node's name. Chance comes from it, so it does not move as others arrive."""
+    """A hash of each node's name. Folds and noise come from it, so new nodes change neither."""
 
     @property
     def user_count(self) -> int:
@@ -59,16 +64,16 @@ class LabelledGraph(NamedTuple):
         return self.labels.nnz == len(self.labelled)
 
     def fold(self, index: int, of: int = FOLDS) -> np.ndarray:
-        """A share of the labelled users. Nobody ever changes fold, so a warm start cannot leak."""
+        """Return one fold of the labelled users. None changes fold, so no warm start leaks."""
         labelled = self.labelled
         return labelled[self.keys[labelled, -1] % of == index]
 
     def shuffled(self, users: np.ndarray) -> np.ndarray:
-        """In an order that has nothing to do with age or fold, and that newcomers do not upset."""
+        """Return the users in an order that depends on neither age, fold nor other users."""
         return users[np.lexsort(self.keys[users, -5:-1].T)]
 
     def hiding(self, users: np.ndarray) -> "LabelledGraph":
-        """The same community, had these users given no label."""
+        """Return the same graph without the labels of these users."""
         shown = np.ones(self.user_count, np.float32)
         shown[users] = 0
         labels = csr_array(self.labels * shown[:, None])
@@ -88,6 +93,8 @@ class Ranking(NamedTuple):
 
 
 class Fit(NamedTuple):
+    """What a profile model returns."""
+
     ranking: Ranking
     embeddings: Float32[np.ndarray, "users hidden"]
     label_embeddings: Float32[np.ndarray, "labels hidden"]
@@ -100,9 +107,4 @@ class Fit(NamedTuple):
     @property
     def f1(self) -> float | None:
         """Micro-F1 of the labels decided for those users."""
-        return float(tally_f1(self.tally.sum(axis=0))) if self.validated else None
-
-
-def tally_f1(tally: Int[np.ndarray, "*labels 3"]) -> np.ndarray:
-    hits, decided, held = tally.T
-    return 2 * hits / np.maximum(decided + held, 1)
+        return float(precision_recall_f1(self.tally.sum(axis=0))[2]) if self.validated else None

@@ -1,4 +1,4 @@
-"""From scores to labels."""
+"""Ranking labels by score, deciding them by a threshold, and counting the hits."""
 
 from collections.abc import Iterable
 from statistics import median_low
@@ -9,8 +9,7 @@ from jaxtyping import Bool, Int
 from scipy.sparse import csr_array
 
 from trustream_core import fscore
-from trustream_core.profiles.base_learners import Scores
-from trustream_core.profiles.data import Ranking, tally_f1
+from trustream_core.profiles.data import Ranking, Scores
 from trustream_core.profiles.matrices import TINY, blocks
 
 MOST_DECIDED = 32
@@ -24,18 +23,18 @@ _f_scores = jax.jit(fscore.f_scores, static_argnums=2)
 def rank(
     columns: Iterable[Scores], users: int, top_scores: int, exclusive: bool = False
 ) -> Ranking:
-    """Each user's best labels, from the scores of one run of labels after another.
+    """Return each user's best labels, from the scores of one block of labels after another.
 
     The best one is decided. Scores of `exclusive` labels are scaled to sum to 1.
     """
     labels, scores = np.zeros((users, 0), np.int32), np.zeros((users, 0), np.float32)
     total, seen = np.zeros((users, 1), np.float32), 0
-    for run in columns:
-        names = seen + np.arange(run.shape[1], dtype=np.int32)
-        seen += len(names)
-        total += run.sum(axis=1, keepdims=True)
-        labels = np.hstack([labels, np.broadcast_to(names, run.shape)])
-        scores = np.hstack([scores, run], dtype=np.float32)
+    for block in columns:
+        indices = seen + np.arange(block.shape[1], dtype=np.int32)
+        seen += len(indices)
+        total += block.sum(axis=1, keepdims=True)
+        labels = np.hstack([labels, np.broadcast_to(indices, block.shape)])
+        scores = np.hstack([scores, block], dtype=np.float32)
         for rows in blocks(*scores.shape):
             order = np.argsort(-scores[rows], axis=1, kind="stable")
             labels[rows] = np.take_along_axis(labels[rows], order, axis=1)
@@ -48,13 +47,13 @@ def rank(
 
 
 def above(ranking: Ranking, threshold: float) -> Ranking:
-    """Decide also the labels that reach the threshold."""
+    """Return the ranking with the labels that reach the threshold decided too."""
     more = (ranking.scores >= threshold) & (np.arange(ranking.scores.shape[1]) < MOST_DECIDED)
     return ranking._replace(decided=ranking.decided | more)
 
 
 def tuned_threshold(ranking: Ranking, truth: csr_array, previous: float | None = None) -> float:
-    """The threshold for `above` that gives these users the best micro-F1, within noise."""
+    """Return a threshold within `TOLERANCE` of the best micro-F1: `previous`, if that is one."""
     right = _right(ranking, truth)[:, :MOST_DECIDED]
     bins = (ranking.scores[:, :MOST_DECIDED] * BINS).astype(int).clip(0, BINS) + 1
     bins[:, 0] = BINS + 1  # the best label is decided whatever the threshold
@@ -67,11 +66,11 @@ def tuned_threshold(ranking: Ranking, truth: csr_array, previous: float | None =
 
 
 def micro_f1(ranking: Ranking, truth: csr_array) -> float:
-    return float(tally_f1(tally(ranking, truth).sum(axis=0)))
+    return float(fscore.precision_recall_f1(tally(ranking, truth).sum(axis=0))[2])
 
 
 def tally(ranking: Ranking, truth: csr_array) -> Int[np.ndarray, "labels 3"]:
-    """For each label: the users who rightly got it, all who got it, and all who hold it."""
+    """Count, for each label, the users who rightly got it, all who got it and all who hold it."""
     hits = _right(ranking, truth) & ranking.decided
     found = ranking.labels[hits], ranking.labels[ranking.decided], truth.indices
     return np.column_stack([np.bincount(labels, minlength=truth.shape[1]) for labels in found])

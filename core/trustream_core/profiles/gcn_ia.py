@@ -1,8 +1,9 @@
-"""The one graph of users and labels that the published model convolves over.
+"""The paper's model, GCN-IA: Z = softmax(Â relu(Â X W0) W1), trained by cross-entropy.
 
-GCN-IA as published: Z = softmax(Â relu(Â X W0) W1), trained by cross-entropy.
+Â is the normalised adjacency of one graph that holds both users and labels.
 """
 
+from collections.abc import Callable
 from itertools import repeat
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from scipy import sparse
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
-from trustream_core.profiles import decide, features
+from trustream_core.profiles import decide, features, training
 from trustream_core.profiles.config import ProfileConfig
 from trustream_core.profiles.data import Fit, LabelledGraph, Ranking, Weights
 from trustream_core.profiles.features import Features
@@ -27,13 +28,63 @@ from trustream_core.profiles.matrices import (
     with_self_loops,
 )
 from trustream_core.profiles.operator import Operator, operator, product
-from trustream_core.profiles.training import (
-    Parameters,
-    Schedule,
-    WarmStart,
-    random_weights,
-    squared_size,
-)
+from trustream_core.profiles.training import Parameters, Schedule, WarmStart
+
+SCHEDULE = Schedule(steps=200, rate=0.02)
+DECAY = 1e-5
+FEWEST_VALIDATED = 20
+
+
+class PaperBatch(NamedTuple):
+    smoothed: Float[Array, "nodes features"]
+    """Â X, which no step changes."""
+    readout: Operator
+    """The labelled users' rows of Â: no other row of Z is in the loss."""
+    targets: Float[Array, "labelled labels"]
+
+
+def fit(graph: LabelledGraph, config: ProfileConfig, past: Weights) -> Fit:
+    """Train GCN-IA, starting from the `past` weights, and profile every user."""
+    inputs = features.node_features(graph)
+    links = with_similarity(graph.links, inputs)
+
+    def adjacency(shown: LabelledGraph) -> csr_array:
+        associations = association_matrix(shown.labels, shown.label_sets)
+        return joint_adjacency(links, shown.labels, associations)
+
+    return fit_gcn(graph, inputs, adjacency, config, past)
+
+
+def fit_gcn(
+    graph: LabelledGraph,
+    inputs: Features,
+    adjacency: Callable[[LabelledGraph], csr_array],
+    config: ProfileConfig,
+    past: Weights,
+) -> Fit:
+    """Train and run a two-layer GCN. `adjacency` gives Â, with and without the held-out labels."""
+    users, warm_start = graph.user_count, WarmStart(past, graph, [inputs])
+    held, tally = _held_out(graph), np.zeros((graph.label_count, 3), int)
+    shown = graph.hiding(held)
+    weights = initial_weights(inputs.shape[1], config.embedding_size, graph.label_count)
+    if graph.label_count:
+        batches = repeat(batch_of(adjacency(shown), inputs, shown))
+        weights = warm_start.train("paper", loss, weights, batches, SCHEDULE)
+        del batches  # it is as large as the graph
+    if len(held):
+        ranking = _ranked(convolved(adjacency(shown), inputs, weights)[held], weights, config)
+        tally = decide.tally(ranking, graph.labels[held])
+
+    hidden = convolved(adjacency(graph), inputs, weights)
+    ranking, embeddings = _ranked(hidden[:users], weights, config), unit_rows(hidden)
+    of_users, of_labels = embeddings[:users], embeddings[users:].copy()
+    return Fit(ranking, of_users, of_labels, tally, len(held), warm_start.weights)
+
+
+def joint_adjacency(links: csr_array, labels: csr_array, associations: csr_array) -> csr_array:
+    """Return Â of the users and then the labels."""
+    edges = sparse.block_array([[links, labels], [labels.T.tocsr(), associations]], format="csr")
+    return normalised(with_self_loops(edges))
 
 
 def with_similarity(links: csr_array, features: Float32[np.ndarray, "nodes width"]) -> csr_array:
@@ -46,33 +97,6 @@ def with_similarity(links: csr_array, features: Float32[np.ndarray, "nodes width
     return csr_array((data, links.indices, links.indptr), shape=links.shape)
 
 
-def joint_graph(links: csr_array, labels: csr_array, associations: csr_array) -> csr_array:
-    """Â of the users and then the labels."""
-    edges = sparse.block_array([[links, labels], [labels.T.tocsr(), associations]], format="csr")
-    return normalised(with_self_loops(edges))
-
-
-SCHEDULE = Schedule(steps=200, rate=0.02)
-DECAY = 1e-5
-FEWEST_VALIDATED = 20
-
-
-class Parts(NamedTuple):
-    """What an ablation can take away. With none of them, this is a plain GCN."""
-
-    label_edges: bool = True
-    associations: bool = True
-    similarity: bool = True
-
-
-class PaperBatch(NamedTuple):
-    smoothed: Float[Array, "nodes features"]
-    """Â X, which no step changes."""
-    readout: Operator
-    """The labelled users' rows of Â: no other row of Z is in the loss."""
-    targets: Float[Array, "labelled labels"]
-
-
 def loss(weights: Parameters, batch: PaperBatch) -> Float[Array, ""]:
     hidden, output = jax.nn.relu(batch.smoothed @ weights["first"]), weights["label_out"].T
     # The same product either way. The sparse step is the costly one, so it gets the narrower side.
@@ -80,59 +104,28 @@ def loss(weights: Parameters, batch: PaperBatch) -> Float[Array, ""]:
         logits = product(batch.readout, hidden @ output)
     else:
         logits = product(batch.readout, hidden) @ output
-    return optax.softmax_cross_entropy(logits, batch.targets).mean() + DECAY * squared_size(weights)
+    errors = optax.softmax_cross_entropy(logits, batch.targets)
+    return errors.mean() + DECAY * training.l2_penalty(weights)
 
 
 def convolved(adjacency: csr_array, inputs: Features, weights: Weights) -> Features:
-    """Â relu(Â X W0), of every node."""
+    """Return Â relu(Â X W0), of every node."""
     return adjacency @ np.maximum(adjacency @ (inputs @ weights["first"]), 0)
 
 
-def batch_of(adjacency: csr_array, inputs: Features, community: LabelledGraph) -> PaperBatch:
-    labelled = community.labelled
-    targets = row_normalised(community.labels[labelled]).toarray()
+def batch_of(adjacency: csr_array, inputs: Features, graph: LabelledGraph) -> PaperBatch:
+    labelled = graph.labelled
+    targets = row_normalised(graph.labels[labelled]).toarray()
     return jax.device_put(PaperBatch(adjacency @ inputs, operator(adjacency[labelled]), targets))
 
 
-def fresh_weights(inputs: int, hidden: int, labels: int) -> Weights:
-    return random_weights(first=(0.3, (inputs, hidden)), label_out=(0.1, (labels, hidden)))
+def initial_weights(inputs: int, hidden: int, labels: int) -> Weights:
+    return training.random_weights(first=(0.3, (inputs, hidden)), label_out=(0.1, (labels, hidden)))
 
 
-def fit(
-    community: LabelledGraph, config: ProfileConfig, past: Weights, parts: Parts | None = None
-) -> Fit:
-    parts, users, inputs = parts or Parts(), community.user_count, features.of_nodes(community)
-    links = with_similarity(community.links, inputs) if parts.similarity else community.links
-    memory = WarmStart(past, community, [inputs])
-
-    def adjacency(shown: LabelledGraph) -> csr_array:
-        associations = association_matrix(shown.labels, shown.label_sets) * parts.associations
-        return joint_graph(links, shown.labels * parts.label_edges, associations)
-
-    def trained(shown: LabelledGraph) -> Weights:
-        fresh = fresh_weights(inputs.shape[1], config.embedding_size, shown.label_count)
-        if not shown.label_count:
-            return fresh
-        batch = batch_of(adjacency(shown), inputs, shown)
-        return memory.train("published", loss, fresh, repeat(batch), SCHEDULE)
-
-    held, tally = _held_out(community), np.zeros((community.label_count, 3), int)
-    shown = community.hiding(held)
-    weights = trained(shown)
-    if len(held):
-        ranking = _ranked(convolved(adjacency(shown), inputs, weights)[held], weights, config)
-        tally = decide.tally(ranking, community.labels[held])
-
-    hidden = convolved(adjacency(community), inputs, weights)
-    ranking, embeddings = _ranked(hidden[:users], weights, config), unit_rows(hidden)
-    return Fit(
-        ranking, embeddings[:users], embeddings[users:].copy(), tally, len(held), memory.weights
-    )
-
-
-def _held_out(community: LabelledGraph) -> np.ndarray:
-    """A tenth of the labelled users, unless they are too few to measure anything on."""
-    held = community.fold(0, of=10)
+def _held_out(graph: LabelledGraph) -> np.ndarray:
+    """Return a tenth of the labelled users, or none if that is too few to measure on."""
+    held = graph.fold(0, of=10)
     return held if len(held) >= FEWEST_VALIDATED else held[:0]
 
 

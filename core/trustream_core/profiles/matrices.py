@@ -1,7 +1,4 @@
-"""Scaling and multiplying matrices without copying more of them than is needed.
-
-Implicit label associations: how often two labels are found together.
-"""
+"""Matrix helpers that copy as little as they can, and the label association matrix."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,13 +15,13 @@ from scipy.sparse import csr_array
 TINY = 1e-12
 MOST_THREADS = 4
 """Each holds arrays as long as the population, so more would make memory depend on the machine."""
-Result = TypeVar("Result")
+T = TypeVar("T")
 Factors = Sequence[csr_array | np.ndarray]
 """A matrix that is kept as a product, because the product itself would be too large."""
 
 
 def blocks(count: int, width: int, cells: int = 1 << 21) -> Iterator[slice]:
-    """Cut `count` rows into runs that are small enough to copy.
+    """Cut `count` rows into slices that are small enough to copy.
 
     >>> list(blocks(5, width=2, cells=6))
     [slice(0, 3, None), slice(3, 5, None)]
@@ -34,7 +31,7 @@ def blocks(count: int, width: int, cells: int = 1 << 21) -> Iterator[slice]:
 
 
 def times(factors: Factors, dense: np.ndarray) -> np.ndarray:
-    """F @ dense"""
+    """Return F @ dense, where F is the product of the factors."""
     for factor in reversed(factors):
         dense = factor @ dense
     return dense
@@ -53,11 +50,11 @@ def transform_columns(multiply: Callable[[np.ndarray], np.ndarray], dense: np.nd
     def transform(strip: slice) -> None:
         dense[:, strip] = multiply(np.ascontiguousarray(dense[:, strip]))
 
-    side_by_side(partial(transform, strip) for strip in blocks(dense.shape[1], 1, cells=16))
+    in_parallel(partial(transform, strip) for strip in blocks(dense.shape[1], 1, cells=16))
 
 
-def side_by_side(jobs: Iterable[Callable[[], Result]]) -> list[Result]:
-    """SciPy's sparse products use one core each, and release the GIL."""
+def in_parallel(jobs: Iterable[Callable[[], T]]) -> list[T]:
+    """Run the jobs in threads. SciPy's sparse products use one core each, and release the GIL."""
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
         return list(pool.map(call, jobs))
 
@@ -73,7 +70,7 @@ def unit_rows(rows: Float[np.ndarray, "rows width"]) -> Float[np.ndarray, "rows 
 
 
 def scaled(matrix: csr_array, rows: np.ndarray, columns: np.ndarray | None = None) -> csr_array:
-    """diag(rows) @ matrix @ diag(columns), sharing the index arrays of `matrix`."""
+    """Return diag(rows) @ matrix @ diag(columns), sharing the index arrays of `matrix`."""
     data = np.repeat(rows.astype(np.float32), np.diff(matrix.indptr))
     data *= matrix.data
     if columns is not None:
@@ -82,13 +79,13 @@ def scaled(matrix: csr_array, rows: np.ndarray, columns: np.ndarray | None = Non
 
 
 def row_normalised(matrix: csr_array) -> csr_array:
-    """D^-1 A: multiplying by it averages over neighbours."""
+    """Return D^-1 A. Multiplying by it averages over neighbours."""
     return scaled(matrix, 1 / np.maximum(matrix.sum(axis=1), TINY))
 
 
-def normalised(matrix: csr_array, slack: float = 0.0) -> csr_array:
-    """D^-1/2 A D^-1/2, with `slack` added to every degree."""
-    scale = np.maximum(matrix.sum(axis=1) + slack, TINY) ** -0.5
+def normalised(matrix: csr_array, regulariser: float = 0.0) -> csr_array:
+    """Return D^-1/2 A D^-1/2, with `regulariser` added to every degree."""
+    scale = np.maximum(matrix.sum(axis=1) + regulariser, TINY) ** -0.5
     return scaled(matrix, scale, scale)
 
 
@@ -97,7 +94,7 @@ def with_self_loops(edges: csr_array) -> csr_array:
 
 
 def association_matrix(*label_sets: csr_array) -> csr_array:
-    """P_ij = (sets that hold both i and j) / (the sum of that over all ordered pairs i != j).
+    """Return P, where P_ij = (sets that hold i and j) / (the sum of that over all i != j).
 
     >>> association_matrix(csr_array([[1.0, 1, 0], [1, 1, 0], [0, 1, 1]])).toarray() * 6
     array([[0., 2., 0.],
@@ -110,9 +107,9 @@ def association_matrix(*label_sets: csr_array) -> csr_array:
     return together / max(together.sum(), 1)
 
 
-def associates(*label_sets: csr_array) -> csr_array:
-    """P with rows that sum to 1: as published, it is too faint beside a label's other edges.
+def normalised_associations(*label_sets: csr_array) -> csr_array:
+    """Return P with rows that sum to 1. The paper's P is tiny beside a label's other edges.
 
-    Each source of sets has an equal say, so a million users cannot drown the operator's few.
+    Each source of sets has equal weight, so a million users cannot outweigh the operator's few.
     """
     return row_normalised(sum(row_normalised(association_matrix(sets)) for sets in label_sets))

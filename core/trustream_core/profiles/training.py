@@ -1,7 +1,4 @@
-"""Gradient descent, for every network here.
-
-The warm start: the last refresh's weights, and how much they need to move.
-"""
+"""Training the profile networks with Adam, warm-started from the last refresh's weights."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -20,27 +17,75 @@ from trustream_core.profiles.matrices import TINY
 Parameters = dict[str, Array]
 Loss = Callable[[Parameters, Any], Float[Array, ""]]
 ADAM = optax.scale_by_adam()
+PROJECTIONS = 16
+FULL_EFFORT_AT = 0.3
+"""The relative change in the labelled users' features that calls for a whole training run."""
 
 
 class Schedule(NamedTuple):
     steps: int
     rate: float
 
-    def eased(self, effort: float) -> "Schedule":
-        """Shorter and gentler, for a start that is nearly right. No effort takes no step."""
+    def shortened(self, effort: float) -> "Schedule":
+        """Scale the steps and the rate by `effort`, from 0 to 1. At 0 no step is taken."""
         return Schedule(round(self.steps * max(effort, 0.1)) if effort else 0, self.rate * effort)
+
+
+class WarmStart:
+    """Trains named networks from their past weights, for as long as the data's change calls for.
+
+    An array is stored as `name.network`. Those named `label_*` have a row per label.
+    """
+
+    def __init__(self, past: Weights, graph: LabelledGraph, features: Sequence[Features]) -> None:
+        keys = graph.keys[graph.user_count :]
+        places = {key.tobytes(): place for place, key in enumerate(past.get("keys", ()))}
+        self._past = past
+        self._past_rows = np.array([places.get(key.tobytes(), -1) for key in keys], int)
+        summary = _summary(graph, features)
+        self.weights: Weights = {"keys": keys.copy(), "label_summary": summary}
+        """What to give the next refresh as its `past`."""
+
+        before = self._past_array("label_summary", np.zeros_like(summary))
+        before = np.zeros_like(summary) if before is None else before
+        change = np.linalg.norm(summary - before, axis=1) / (np.linalg.norm(summary, axis=1) + TINY)
+        self.effort = min(1.0, float(change.mean()) / FULL_EFFORT_AT) if len(keys) else 0.0
+
+    def train(
+        self, network: str, loss: Loss, initial: Weights, batches: Iterator[Any], full: Schedule
+    ) -> Weights:
+        """Train from the past weights if all of them fit, or else in full from `initial`."""
+        past = {name: self._past_array(f"{name}.{network}", rows) for name, rows in initial.items()}
+        warm = {name: rows for name, rows in past.items() if rows is not None}
+        if len(warm) == len(initial):
+            trained = descend(loss, warm, batches, full.shortened(self.effort))
+        else:
+            trained = descend(loss, initial, batches, full)
+        self.weights |= {f"{name}.{network}": rows for name, rows in trained.items()}
+        return trained
+
+    def _past_array(self, name: str, initial: np.ndarray) -> np.ndarray | None:
+        """Return the past array, with rows of `initial` for new labels. None if it does not fit."""
+        past = self._past.get(name)
+        if past is None or past.shape[1:] != initial.shape[1:]:
+            return None
+        if not name.startswith("label_"):
+            return past if past.shape == initial.shape else None
+        rows, known = initial.copy(), self._past_rows >= 0
+        rows[known] = past[self._past_rows[known]]
+        return rows
 
 
 @partial(jax.jit, static_argnums=0)
 def step(
     loss: Loss, weights: Parameters, moments: optax.OptState, batch: Any, rate: float
 ) -> tuple[Parameters, optax.OptState]:
-    direction, moments = ADAM.update(jax.grad(loss)(weights, batch), moments)
-    return jax.tree.map(lambda weight, way: weight - rate * way, weights, direction), moments
+    updates, moments = ADAM.update(jax.grad(loss)(weights, batch), moments)
+    return jax.tree.map(lambda weight, update: weight - rate * update, weights, updates), moments
 
 
 def descend(loss: Loss, start: Weights, batches: Iterator[Any], schedule: Schedule) -> Weights:
-    """Adam, at a rate that falls to zero."""
+    """Run Adam, at a rate that falls linearly to zero."""
     weights, moments = jax.device_put(start), jax.jit(ADAM.init)(start)
     for done, batch in enumerate(islice(batches, schedule.steps)):
         rate = schedule.rate * (1 - done / schedule.steps)
@@ -48,75 +93,27 @@ def descend(loss: Loss, start: Weights, batches: Iterator[Any], schedule: Schedu
     return {name: np.asarray(weight) for name, weight in weights.items()}
 
 
-def squared_size(weights: Parameters) -> Float[Array, ""]:
-    """What weight decay shrinks: everything but the biases."""
+def l2_penalty(weights: Parameters) -> Float[Array, ""]:
+    """Return the sum of the squared weights, without the biases."""
     decayed = [weight for name, weight in weights.items() if not name.endswith("bias")]
     return optax.tree.norm(decayed, squared=True)
 
 
-def random_weights(**spreads: tuple[float, tuple[int, ...]]) -> Weights:
-    """Normal weights of each deviation and shape, the same on every call."""
+def random_weights(**specs: tuple[float, tuple[int, ...]]) -> Weights:
+    """Draw normal weights for each (deviation, shape), the same on every call."""
     random = np.random.default_rng(0)
     return {
         name: random.normal(0, deviation, shape).astype(np.float32)
-        for name, (deviation, shape) in spreads.items()
+        for name, (deviation, shape) in specs.items()
     }
 
 
-PROBES = 16
-FULL_EFFORT_AT = 0.3
-"""The relative change in the labelled users' features that calls for a whole training run."""
-
-
-class WarmStart:
-    """Trains named networks from where they were. Arrays named `label_*` have a row per label."""
-
-    def __init__(
-        self, past: Weights, community: LabelledGraph, features: Sequence[Features]
-    ) -> None:
-        keys = community.keys[community.user_count :]
-        places = {key.tobytes(): place for place, key in enumerate(past.get("keys", ()))}
-        self._past = past
-        self._places = np.array([places.get(key.tobytes(), -1) for key in keys], int)
-        summary = _summary(community, features)
-        self.weights: Weights = {"keys": keys.copy(), "label_summary": summary}
-        """What to give the next refresh as its `past`."""
-
-        before = self._recalled("label_summary", np.zeros_like(summary))
-        before = np.zeros_like(summary) if before is None else before
-        change = np.linalg.norm(summary - before, axis=1) / (np.linalg.norm(summary, axis=1) + TINY)
-        self.effort = min(1.0, float(change.mean()) / FULL_EFFORT_AT) if len(keys) else 0.0
-
-    def train(
-        self, network: str, loss: Loss, fresh: Weights, batches: Iterator[Any], full: Schedule
-    ) -> Weights:
-        start = {name: self._recalled(f"{name}.{network}", rows) for name, rows in fresh.items()}
-        warm = {name: rows for name, rows in start.items() if rows is not None}
-        if len(warm) == len(fresh):
-            trained = descend(loss, warm, batches, full.eased(self.effort))
-        else:
-            trained = descend(loss, fresh, batches, full)
-        self.weights |= {f"{name}.{network}": rows for name, rows in trained.items()}
-        return trained
-
-    def _recalled(self, name: str, fresh: np.ndarray) -> np.ndarray | None:
-        """The past array, with rows of `fresh` for new labels. None if it no longer fits."""
-        past = self._past.get(name)
-        if past is None or past.shape[1:] != fresh.shape[1:]:
-            return None
-        if not name.startswith("label_"):
-            return past if past.shape == fresh.shape else None
-        rows, known = fresh.copy(), self._places >= 0
-        rows[known] = past[self._places[known]]
-        return rows
-
-
-def _summary(community: LabelledGraph, features: Sequence[Features]) -> np.ndarray:
-    """A few random projections of each label's summed features, and its number of users.
+def _summary(graph: LabelledGraph, features: Sequence[Features]) -> np.ndarray:
+    """Return random projections of each label's summed features, and its number of users.
 
     They move when users join or leave a label, and when those users' links or content change.
     """
-    holders = community.labels.T
-    sums = np.hstack([holders @ part[: community.user_count] for part in features])
-    probes = random_weights(probes=(PROBES**-0.5, (sums.shape[1], PROBES)))["probes"]
-    return np.column_stack([sums @ probes, np.sqrt(holders.sum(axis=1))])
+    holders = graph.labels.T
+    sums = np.hstack([holders @ part[: graph.user_count] for part in features])
+    (projections,) = random_weights(only=(PROJECTIONS**-0.5, (sums.shape[1], PROJECTIONS))).values()
+    return np.column_stack([sums @ projections, np.sqrt(holders.sum(axis=1))])
