@@ -13,7 +13,8 @@ from pathlib import Path
 import polars as pl
 
 import trustream
-from trustream.evaluate.profiles import ABLATIONS, MODELS, compare
+from trustream.evaluate.baselines import ABLATIONS, MODELS
+from trustream.evaluate.profiles import compare
 from trustream.settings import Settings
 
 SETS = ["weibo", "cora_text", "facebook_pages", "blogcatalog", "dblp", "deezer_hu"]

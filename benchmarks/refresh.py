@@ -1,7 +1,7 @@
 """The profile refresh beside PyTorch Geometric, and its memory at a million users.
 
 Each run is a new process, so ours includes compiling. Both sides use a GPU if they see one. The
-training step is the published model's, which is full-batch like the peer's, and the refreshes are
+training step is the paper model's, which is full-batch like the peer's, and the refreshes are
 the default's. The graph is always generated, because a log of links has no labels to score.
 """
 
@@ -22,7 +22,7 @@ from benchmarks.harness.tables import Figures, print_table, with_ratios
 from benchmarks.harness.trial import Trial
 from trustream.engine.state import GraphView
 from trustream.refresh import Refresh, changed_profiles, refresh
-from trustream.refresh.inputs import community_of
+from trustream.refresh.inputs import labelled_graph
 from trustream.settings import Settings
 from trustream_core.profiles import gcn_ia, training
 from trustream_core.profiles.matrices import normalised
@@ -75,10 +75,10 @@ def warm(users: int, links: int) -> Figures:
 
 
 def step(users: int, links: int) -> Figures:
-    community, _ = community_of(platform(users, links, "vector"), Settings().profiles, ())
-    adjacency = normalised(gcn_ia.with_self_loops(community.links))
-    batch = gcn_ia.batch_of(adjacency, community.vectors[: community.user_count], community)
-    weights = gcn_ia.fresh_weights(FEATURES, HIDDEN, LABELS)
+    graph, _ = labelled_graph(platform(users, links, "vector"), Settings().profiles, ())
+    adjacency = normalised(gcn_ia.with_self_loops(graph.links))
+    batch = gcn_ia.batch_of(adjacency, graph.vectors[: graph.user_count], graph)
+    weights = gcn_ia.initial_weights(FEATURES, HIDDEN, LABELS)
     state = weights, training.ADAM.init(weights)
 
     def once() -> None:

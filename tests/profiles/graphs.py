@@ -5,7 +5,7 @@ import polars as pl
 
 from trustream.engine.state import GraphView
 from trustream.refresh import refresh
-from trustream.refresh.inputs import community_of
+from trustream.refresh.inputs import labelled_graph
 from trustream.settings import Settings
 from trustream_core.graph.kinds import Relation
 
@@ -56,5 +56,5 @@ def embeddings(result):
     return np.array(result.profiles["embedding"].to_list())
 
 
-def community(users, pairs=(), **profiles):
-    return community_of(view_of(users, pairs), Settings(profiles=profiles).profiles, ())[0]
+def graph_of(users, pairs=(), **profiles):
+    return labelled_graph(view_of(users, pairs), Settings(profiles=profiles).profiles, ())[0]

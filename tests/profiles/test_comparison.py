@@ -4,9 +4,10 @@ import pytest
 from sklearn.metrics import precision_recall_fscore_support
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from tests.profiles.communities import TOPICS, planted, refreshed, view_of
+from tests.profiles.graphs import TOPICS, graph_of, planted, refreshed, view_of
 from trustream.errors import UsageError
-from trustream.evaluate.profiles import MODELS, compare
+from trustream.evaluate.baselines import ABLATIONS, MODELS
+from trustream.evaluate.profiles import compare
 from trustream.settings import Settings
 
 
@@ -16,6 +17,14 @@ def test_every_model_learns_a_plain_signal():
     report = compare(view_of(users, pairs), Settings(), truth=dict(list(truth.items())[90:]))
     assert list(report.models) == list(MODELS)
     assert all(model.decided.macro.f1.mean > 0.9 for model in report.models.values())
+
+
+def test_every_ablation_changes_the_scores():
+    users, pairs, _ = planted()
+    users[0]["labels"] = ["art", "food"]
+    graph, config = graph_of(users, pairs), Settings().profiles
+    models = ABLATIONS | {name: MODELS[name] for name in ("gcn", "gcn-ia", "default")}
+    assert len({model(graph, config).scores.tobytes() for model in models.values()}) == len(models)
 
 
 def test_figures_are_scikit_learns_for_the_published_profiles():

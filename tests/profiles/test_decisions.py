@@ -1,10 +1,13 @@
+import jax.numpy as jnp
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.sparse import csr_array
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, fbeta_score
 
+from trustream_core.fscore import f_score
 from trustream_core.profiles import decide
 
 SHAPE = (6, 40)
@@ -14,7 +17,7 @@ score_tables = arrays(
 
 
 @given(score_tables, st.lists(st.integers(1, 39), unique=True).map(sorted))
-def test_any_cut_of_the_labels_into_runs_gives_the_same_ranking(scores, cuts):
+def test_any_cut_of_the_labels_into_blocks_gives_the_same_ranking(scores, cuts):
     ranking = decide.rank(np.split(scores, cuts, axis=1), len(scores), 3, exclusive=True)
     best = np.argsort(-scores, axis=1, kind="stable")[:, : decide.MOST_DECIDED]
     shares = scores / scores.sum(axis=1, keepdims=True)
@@ -37,3 +40,12 @@ def test_a_threshold_moves_only_for_a_real_gain():
     truth = csr_array([[1.0, 1, 0]])
     assert decide.tuned_threshold(ranking, truth, previous=0.25) == 0.25
     assert 0.3 < decide.tuned_threshold(ranking, truth, previous=0.1) < 0.5
+
+
+@given(arrays(bool, (2, 9)), st.sampled_from([0.5, 1.0, 2.0]))
+def test_the_f_score_is_scikit_learns_in_numpy_and_in_jax(cases, beta):
+    true, decided = cases
+    counts = np.sum([true & decided, true & ~decided, ~true & decided], axis=1)
+    expected = pytest.approx(fbeta_score(true, decided, beta=beta, zero_division=0))
+    assert f_score(*counts, beta) == expected
+    assert float(f_score(*jnp.asarray(counts), beta)) == expected

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.profiles.communities import PRESETS, TOPICS, accuracy, embeddings, planted, refreshed
+from tests.profiles.graphs import PRESETS, TOPICS, accuracy, embeddings, planted, refreshed
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 each_preset = pytest.mark.parametrize("preset", PRESETS)
@@ -52,7 +52,7 @@ def test_a_few_users_a_label_are_enough(labelled):
     assert accuracy(checked(users, pairs), truth) > 0.85
 
 
-def test_a_label_with_one_user_reaches_that_users_circle():
+def test_a_label_with_one_user_reaches_that_users_neighbours():
     users, pairs, truth = planted()
     clique = [(a, b) for a in range(300, 305) for b in range(300, a)]
     result = checked([*users, {"labels": ["chess"]}, *[{}] * 4], [*pairs, *clique, (300, 0)])

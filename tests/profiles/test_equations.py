@@ -13,14 +13,14 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 from sklearn.linear_model import Ridge
 
-from tests.profiles.communities import community, planted, view_of
+from tests.profiles.graphs import graph_of, planted, view_of
 from trustream.refresh import refresh
 from trustream.settings import Settings
 from trustream_core.profiles import features, gcn, gcn_ia
 from trustream_core.profiles.base_learners import narrow_ridge, wide_ridge
-from trustream_core.profiles.features import operators_of
+from trustream_core.profiles.features import graph_operators
 from trustream_core.profiles.gcn import LabelEdges, sample_of
-from trustream_core.profiles.matrices import associates, association_matrix
+from trustream_core.profiles.matrices import association_matrix, normalised_associations
 from trustream_core.profiles.training import random_weights
 
 USERS = [
@@ -69,15 +69,15 @@ def test_the_association_matrix_counts_pairs(own, supplied):
     assert_allclose(found.toarray(), dense_associations(own + supplied, 5), rtol=1e-6)
 
 
-def test_many_users_do_not_drown_the_operators_associations():
-    found = associates(indicator([{0, 1}] * 1000, 4), indicator([{0, 2}], 4)).toarray()
+def test_many_users_do_not_outweigh_the_operators_associations():
+    found = normalised_associations(indicator([{0, 1}] * 1000, 4), indicator([{0, 2}], 4)).toarray()
     assert_allclose(found[[0, 3]], [[0, 0.5, 0.5, 0], [0, 0, 0, 0]])
 
 
-def test_the_paper_presets_scores_are_the_published_formula():
+def test_the_paper_presets_scores_are_the_papers_formula():
     result = refresh(view_of(USERS, PAIRS), Settings(preset="paper"), EXTRA)
-    inputs = features.of_nodes(community(USERS, PAIRS))
-    first, second = result.weights["first.published"], result.weights["label_out.published"].T
+    inputs = features.node_features(graph_of(USERS, PAIRS))
+    first, second = result.weights["first.paper"], result.weights["label_out.paper"].T
     adjacency = dense_adjacency(inputs)
     expected = softmax(adjacency @ np.maximum(adjacency @ inputs @ first, 0) @ second, axis=1)
     for user in (3, 4, 5):
@@ -88,8 +88,8 @@ def test_the_paper_presets_scores_are_the_published_formula():
 
 @pytest.mark.parametrize("hidden", [2, 8], ids=["narrower than the labels", "wider"])
 def test_gradients_are_those_of_the_papers_loss(hidden):
-    shown = community(USERS, PAIRS)
-    inputs = features.of_nodes(shown)
+    shown = graph_of(USERS, PAIRS)
+    inputs = features.node_features(shown)
     adjacency = dense_adjacency(inputs).astype(np.float32)
     targets = np.array([[1 / 2, 1 / 2, 0], [0, 1, 0], [1 / 3, 1 / 3, 1 / 3]])
 
@@ -99,7 +99,7 @@ def test_gradients_are_those_of_the_papers_loss(hidden):
         decay = gcn_ia.DECAY * (jnp.sum(first**2) + jnp.sum(second**2))
         return -jnp.sum(targets * jnp.log(z[:3])) / 3 + decay
 
-    weights = gcn_ia.fresh_weights(inputs.shape[1], hidden, 3)
+    weights = gcn_ia.initial_weights(inputs.shape[1], hidden, 3)
     batch = gcn_ia.batch_of(csr_array(adjacency), inputs, shown)
     found = jax.jit(jax.grad(gcn_ia.loss))(weights, batch)
     for name, expected in jax.jit(jax.grad(papers_loss))(weights).items():
@@ -109,21 +109,24 @@ def test_gradients_are_those_of_the_papers_loss(hidden):
 
 def test_the_default_gcn_follows_its_formula_in_training_and_after():
     """Every degree here divides the number of sampled neighbours, so sampling is exact."""
-    shown = community(USERS, PAIRS)
-    scene, edges = operators_of(shown), LabelEdges(shown.labels, associates(shown.labels))
+    shown = graph_of(USERS, PAIRS)
+    operators, edges = (
+        graph_operators(shown),
+        LabelEdges(shown.labels, normalised_associations(shown.labels)),
+    )
     shapes = {
-        name: (0.5, value.shape) for name, value in gcn.fresh_weights(scene, shown, 7).items()
+        name: (0.5, value.shape) for name, value in gcn.initial_weights(operators, shown, 7).items()
     }
     w = random_weights(**shapes)
 
-    links, own = shown.links.toarray(), np.hstack(scene.features)
+    links, own = shown.links.toarray(), np.hstack(operators.features)
     mean = links / np.maximum(links.sum(axis=1, keepdims=True), 1)
-    x, y = np.hstack([own, mean @ own]), shown.labels @ (np.eye(3) + edges.associates.toarray())
+    x, y = np.hstack([own, mean @ own]), shown.labels @ (np.eye(3) + edges.associations.toarray())
     near = mean @ np.maximum(x @ w["near"] + y @ w["label_in"] + w["near_bias"], 0)
     z = np.hstack([np.maximum(x @ w["own"] + w["own_bias"], 0), near])
 
-    assert_allclose(gcn.whole_layer(scene, edges, w), z, atol=1e-5)
-    sample = sample_of(scene, edges, np.arange(6), np.random.default_rng(0))
+    assert_allclose(gcn.whole_layer(operators, edges, w), z, atol=1e-5)
+    sample = sample_of(operators, edges, np.arange(6), np.random.default_rng(0))
     assert_allclose(jax.jit(gcn.sampled_layer)(w, sample), z, atol=1e-5)
 
 
@@ -146,6 +149,6 @@ def test_ridge_regressions_agree_with_scikit_learn():
 def test_the_spectral_embedding_barely_moves_with_one_link():
     users, pairs, _ = planted()
     before, after = (
-        operators_of(community(users, links)).features[0] for links in (pairs, pairs[1:])
+        graph_operators(graph_of(users, links)).features[0] for links in (pairs, pairs[1:])
     )
     assert np.median((before * after).sum(axis=1)) > 0.99

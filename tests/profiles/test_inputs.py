@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from tests.profiles.communities import accuracy, community, planted, refreshed, view_of
+from tests.profiles.graphs import accuracy, graph_of, planted, refreshed, view_of
 from trustream.errors import UsageError
 from trustream.refresh.digests import weighted_pairs
 from trustream.refresh.text import hashed_text, words_of
@@ -66,7 +66,7 @@ def test_inflections_are_near_and_case_and_width_do_not_matter():
 def test_a_word2vec_file_encodes_users_and_label_names(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     users = [{"name": "FOX", "text": "and hen", "labels": ["hen"]}, {"text": "我爱跑步"}, {}]
-    found = community(users, word2vec=str(tmp_path / name)).vectors
+    found = graph_of(users, word2vec=str(tmp_path / name)).vectors
     assert_allclose(found, [[0.6, 0.8], [-1, 0], [0, 0], [0, 1]], atol=1e-6)
 
 
@@ -84,7 +84,7 @@ def test_a_bad_word2vec_file_is_named(tmp_path, content, cause):
     if content is not None:
         (tmp_path / "w").write_bytes(content)
     with pytest.raises(UsageError, match=f"profiles.word2vec.*{cause}"):
-        community([{"text": "fox"}], word2vec=str(tmp_path / "w"))
+        graph_of([{"text": "fox"}], word2vec=str(tmp_path / "w"))
 
 
 def test_word_vectors_carry_labels_to_words_that_no_labelled_user_wrote(tmp_path):

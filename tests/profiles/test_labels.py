@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.profiles.communities import planted, refreshed
+from tests.profiles.graphs import planted, refreshed
+from trustream.engine.migrations import in_present_format
 from trustream.refresh import Refresh
 
 
@@ -41,6 +42,6 @@ def test_a_label_goes_with_its_last_holder(result):
 def test_a_refresh_that_was_stored_without_the_counts_opens(result):
     state = result.export()
     arrays = {name: array for name, array in state.arrays.items() if name != "label_tally"}
-    older = Refresh.restore(replace(state, arrays=arrays))
+    older = Refresh.restore(in_present_format(replace(state, arrays=arrays)))
     assert older.without(["ann"]).labels == result.labels[1:]
     assert older.weights.keys() == result.weights.keys()

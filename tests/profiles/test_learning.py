@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from tests.profiles.communities import (
+from tests.profiles.graphs import (
     PRESETS,
     TOPICS,
     accuracy,
-    community,
     embeddings,
+    graph_of,
     planted,
     refreshed,
 )
@@ -46,8 +46,8 @@ def test_newcomers_with_a_new_label_leave_other_embeddings_in_place(first):
     preset, before = first
     users, pairs, truth = planted()
     newcomers = [{"labels": ["chess"]}] * 10 + [{}] * 20
-    circle = 300 + np.random.default_rng(0).integers(30, size=(120, 2))
-    after = refreshed([*users, *newcomers], [*pairs, *circle], preset, previous=before)
+    among = 300 + np.random.default_rng(0).integers(30, size=(120, 2))
+    after = refreshed([*users, *newcomers], [*pairs, *among], preset, previous=before)
     cosines = (embeddings(after)[:300] * embeddings(before)).sum(axis=1)
     assert np.quantile(cosines, 0.05) > 0.9
     assert accuracy(after, truth | {str(user): ["chess"] for user in range(300, 330)}) > 0.9
@@ -80,23 +80,21 @@ def test_validation_finds_no_signal_in_random_labels(preset):
     assert refreshed(users[:390], planted(390)[1], preset, previous=cold).f1 < 0.5
 
 
-def test_no_opinion_on_a_hidden_user_depends_on_their_labels(monkeypatch):
+def test_no_base_score_of_a_hidden_user_depends_on_their_labels(monkeypatch):
     seen, fit = [], stacking.fit
-    monkeypatch.setattr(
-        stacking, "fit", lambda cases, *rest: seen.append(cases) or fit(cases, *rest)
-    )
+    monkeypatch.setattr(stacking, "fit", lambda meta, *rest: seen.append(meta) or fit(meta, *rest))
     users, pairs, _ = planted()
     users = [user | {"text": f"hello {at}", "vector": [at % 7, 1]} for at, user in enumerate(users)]
     refreshed(users, pairs)
     users[0] = users[0] | {"labels": ["food", "sport"]}
     refreshed(users, pairs)
-    untouched = (np.array(seen[0].opinions) == np.array(seen[1].opinions)).all(axis=(0, 2))
+    untouched = (np.array(seen[0].scores) == np.array(seen[1].scores)).all(axis=(0, 2))
     # The other folds do see the change, so what is left is exactly one fold.
     assert untouched.sum() == len(fold_of(0, users, pairs))
 
 
 def fold_of(user, users, pairs):
-    folds = map(community(users, pairs).fold, range(FOLDS))
+    folds = map(graph_of(users, pairs).fold, range(FOLDS))
     return next(fold for fold in folds if user in fold)
 
 
@@ -109,14 +107,14 @@ def test_users_with_several_interests_get_them_all():
     assert accuracy(result, truth) > 0.9
 
 
-def test_it_learns_when_opposites_attract():
+def test_it_learns_when_links_join_different_labels():
     users, pairs, truth = planted(labelled=150, homophily=1)
     pairs = pairs[pairs[:, 0] % 3 < 2]
     pairs[:, 1] += 1 - 2 * (pairs[:, 1] % 3)
     assert accuracy(refreshed(users, pairs), truth) > 0.95
 
 
-def test_a_supplied_association_raises_the_associate():
+def test_a_supplied_association_raises_the_associated_label():
     users, pairs, _ = planted(labelled=9)
     users += [{"labels": ["museums"]}]
 

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 import trustream
-from tests.profiles.communities import accuracy
+from tests.profiles.graphs import accuracy
 
 pytestmark = pytest.mark.data
 

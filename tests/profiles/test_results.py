@@ -8,7 +8,7 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from tests.profiles.communities import planted, refreshed, view_of
+from tests.profiles.graphs import planted, refreshed, view_of
 from trustream.records import Profile
 from trustream.refresh import Refresh, changed_profiles, fingerprint, profile_frame
 from trustream.settings import Settings
@@ -49,8 +49,9 @@ def test_erasure_leaves_no_row_of_the_user(result):
     assert all(len(array) != 300 for array in state.arrays.values())
 
 
-def test_a_look_up_imports_no_training_library():
-    code = "import sys, trustream.refresh; sys.exit(any(map(sys.modules.get, sys.argv[1:])))"
+@pytest.mark.parametrize("module", ["trustream.refresh", "trustream.observe.scores"])
+def test_light_modules_import_no_training_library(module):
+    code = f"import sys, {module}; sys.exit(any(map(sys.modules.get, sys.argv[1:])))"
     subprocess.run([sys.executable, "-c", code, "jax", "optax", "scipy", "sklearn"], check=True)
 
 

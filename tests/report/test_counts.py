@@ -41,11 +41,11 @@ def made_up(count):
     return pl.DataFrame(columns).cast(PREDICTIONS)
 
 
-def reviewed(*batches):
-    review = Review()
+def quality_of(*batches):
+    quality = Review()
     for batch in batches:
-        review.update(batch)
-    return review
+        quality.update(batch)
+    return quality
 
 
 def auc_of(links):
@@ -56,8 +56,8 @@ def seconds(date):
     return datetime.fromisoformat(f"{date}Z").timestamp()
 
 
-def traces(panel):
-    return {trace["name"]: trace for trace in reversed(panel.traces)}
+def traces(chart):
+    return {trace["name"]: trace for trace in reversed(chart.traces)}
 
 
 STREAM = made_up(20_000)
@@ -67,15 +67,15 @@ SCORED = STREAM.filter(
 
 
 @pytest.fixture(scope="module")
-def review():
-    return reviewed(STREAM)
+def quality():
+    return quality_of(STREAM)
 
 
 @given(st.lists(st.integers(0, 9000), max_size=6))
 def test_batches_change_no_count(cuts):
     edges = [0, *sorted(cuts), 9000]
     parts = [STREAM[start:stop] for start, stop in pairwise(edges)]
-    cut, whole = reviewed(*parts), reviewed(STREAM[:9000])
+    cut, whole = quality_of(*parts), quality_of(STREAM[:9000])
     assert (cut.by_evidence == whole.by_evidence).all()
     for one, other in zip(cut.stretches, whole.stretches, strict=True):
         assert one[1:] == other[1:]
@@ -83,7 +83,7 @@ def test_batches_change_no_count(cuts):
 
 
 def test_memory_does_not_grow_with_the_log():
-    short, long = (reviewed(*[STREAM] * times) for times in (1, 16))
+    short, long = (quality_of(*[STREAM] * times) for times in (1, 16))
     sizes = [len(pickle.dumps((each.stretches, each.by_evidence))) for each in (short, long)]
     assert sizes[1] < 1.05 * sizes[0] < 10e6
 
@@ -97,8 +97,8 @@ def test_a_services_window_scores_the_same_links():
     assert quality.window_macro_f1 == pytest.approx(macro_f1)
 
 
-def test_the_timeline_scores_consecutive_links(review):
-    lines, size = traces(timeline(review)), 2 * review.width
+def test_the_timeline_scores_consecutive_links(quality):
+    lines, size = traces(timeline(quality)), 2 * quality.width
     third = SCORED[2 * size : 3 * size]
     middle = third.row(size // 2, named=True)
     assert lines["AUC"]["y"][2] == pytest.approx(auc_of(third), abs=1e-3)
@@ -108,19 +108,19 @@ def test_the_timeline_scores_consecutive_links(review):
 
 @pytest.mark.parametrize("ts", [None, 1.7e9, -pl.col("ts"), 3.4e9 - pl.col("ts"), 9 * pl.col("ts")])
 def test_without_usable_times_the_timeline_counts_predictions(ts):
-    panel = timeline(reviewed(STREAM[:3000].with_columns(ts=ts)))
-    assert "type" not in panel.layout["xaxis"]
-    assert 0 < min(traces(panel)["AUC"]["x"]) < max(traces(panel)["AUC"]["x"]) < 3000
+    chart = timeline(quality_of(STREAM[:3000].with_columns(ts=ts)))
+    assert "type" not in chart.layout["xaxis"]
+    assert 0 < min(traces(chart)["AUC"]["x"]) < max(traces(chart)["AUC"]["x"]) < 3000
 
 
 def test_a_drift_is_marked_soon_after_it():
     turned = pl.when(pl.col("seq") < 12_000).then("p_trust").otherwise(1 - pl.col("p_trust"))
-    first, *_ = timeline(reviewed(STREAM.with_columns(p_trust=turned))).layout["shapes"]
+    first, *_ = timeline(quality_of(STREAM.with_columns(p_trust=turned))).layout["shapes"]
     assert 12_000 < seconds(first["x0"]) - 1.7e9 < 15_000
 
 
-def test_precision_and_recall_are_those_of_distrust(review):
-    lines, distrust = traces(precision_recall(review.overall)), SCORED["actual"] == "distrust"
+def test_precision_and_recall_are_those_of_distrust(quality):
+    lines, distrust = traces(precision_recall(quality.overall)), SCORED["actual"] == "distrust"
     curve, decided = lines["Each threshold"], lines["As decided"]
     for flagged, drawn in [
         (SCORED["p_trust"] <= curve["customdata"][90], (curve["x"][90], curve["y"][90])),
@@ -130,8 +130,8 @@ def test_precision_and_recall_are_those_of_distrust(review):
         assert drawn == pytest.approx(true, abs=0.003)
 
 
-def test_calibration_groups_links_by_p_trust(review):
-    drawn = traces(calibration(review.overall))["Observed"]
+def test_calibration_groups_links_by_p_trust(quality):
+    drawn = traces(calibration(quality.overall))["Observed"]
     observed, predicted = calibration_curve(
         SCORED["actual"] == "trust", SCORED["p_trust"], n_bins=10
     )
@@ -140,7 +140,7 @@ def test_calibration_groups_links_by_p_trust(review):
 
 
 @pytest.mark.parametrize(("end", "seen"), [("Source", "src_seen"), ("Target", "dst_seen")])
-def test_quality_by_evidence(review, end, seen):
+def test_quality_by_evidence(quality, end, seen):
     levels = [(0, 0), (1, 2), (3, 9), (10, 29), (30, 99), (100, 999)]
     true = [auc_of(SCORED.filter(pl.col(seen).is_between(*level))) for level in levels]
-    assert traces(evidence(review))[end]["y"] == pytest.approx(true, abs=0.002)
+    assert traces(evidence(quality))[end]["y"] == pytest.approx(true, abs=0.002)

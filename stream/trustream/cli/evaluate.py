@@ -1,4 +1,4 @@
-"""`evaluate`."""
+"""The `evaluate` command, and the tables that it prints."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,8 +8,7 @@ import typer
 from trustream.cli.options import AsJson, Associations, Logs, ReadingOptions, SettingsOptions
 
 if TYPE_CHECKING:
-    from trustream.evaluate import links, profiles
-    from trustream.evaluate.figures import Figure
+    from trustream.evaluate import Figure, links, profiles
 
 
 def evaluate(

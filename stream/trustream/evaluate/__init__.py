@@ -1,4 +1,4 @@
-"""A score over several splits."""
+"""Comparisons of models on a user's own log, and the figures that they report."""
 
 import msgspec
 import numpy as np

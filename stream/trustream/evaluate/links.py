@@ -1,4 +1,4 @@
-"""The default sign model beside the published one, on any log."""
+"""Comparing the default sign model with the paper's, on any log."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,14 +10,14 @@ import polars as pl
 from trustream.engine.engine import Engine
 from trustream.engine.signs import MODELS
 from trustream.engine.state import GraphView
-from trustream.evaluate.figures import HELD_OUT, Figure, figure
+from trustream.evaluate import HELD_OUT, Figure, figure
 from trustream.ingest.batch import Fault, as_batch
 from trustream.observe.scores import ScoreCounts, SignScores, counted
 from trustream.settings import Settings
 from trustream_core.graph.kinds import Kind
 from trustream_core.graph.links import SIGNS
 
-__all__ = ["MODELS", "SignComparison", "Stream", "held_out"]
+__all__ = ["MODELS", "ProgressiveValidation", "SignComparison", "held_out"]
 
 FIGURES = ("auc", "macro_f1", "log_loss", "calibration_error")
 
@@ -29,15 +29,15 @@ class SignComparison(msgspec.Struct, frozen=True):
     models: dict[str, dict[str, Figure | None]]
 
 
-class Stream:
-    """Each link is predicted before it is learned, in the log's order. This is one split."""
+class ProgressiveValidation:
+    """Scores each model on every link before it learns it, in the log's order, as one split."""
 
     def __init__(self, settings: Settings, models: Sequence[str]) -> None:
         self._engines = {name: _engine(settings, name) for name in models}
         self._counts = dict.fromkeys(models, ScoreCounts.none())
 
     def apply(self, batch: pl.DataFrame) -> list[Fault]:
-        """Returns the events that were refused, which are the same for every model."""
+        """Predict and learn a batch. Return the refused events, the same for every model."""
         for name, engine in self._engines.items():
             predictions, refused = engine.apply(batch)
             self._counts[name] = self._counts[name].plus(ScoreCounts.of(counted(predictions)))
@@ -53,7 +53,7 @@ class Stream:
 def held_out(
     view: GraphView, settings: Settings, models: Sequence[str], splits: int
 ) -> SignComparison:
-    """One pass over a random 80% of the standing signs, without times, then the rest as queries."""
+    """Learn a random 80% of the standing signs once, without times, and score the rest."""
     links = standing_signs(view)
     runs: dict[str, list[SignScores]] = {name: [] for name in models}
     for seed in range(splits):
@@ -70,7 +70,7 @@ def held_out(
 
 
 def standing_signs(view: GraphView) -> pl.DataFrame:
-    """A batch with each signed link once, so that no repeat gives away a held-out answer."""
+    """Return a batch with each signed link once, so that no repeat leaks a held-out answer."""
     signs = SIGNS[view.relations]
     pair, side = np.nonzero(signs)
     users = view.users["user"]

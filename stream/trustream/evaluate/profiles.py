@@ -1,4 +1,4 @@
-"""The paper's comparison of profile models, on any log."""
+"""Comparing profile models as the paper does, on any log."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -6,18 +6,19 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 
 from trustream.engine.state import GraphView
 from trustream.errors import UsageError
+from trustream.evaluate import HELD_OUT, Figure, figure
 from trustream.evaluate.baselines import ABLATIONS, MODELS, NotApplicableError
-from trustream.evaluate.figures import HELD_OUT, Figure, figure
 from trustream.refresh.digests import Associations
-from trustream.refresh.inputs import community_of
-from trustream.refresh.text import incidence, vocabulary_of
+from trustream.refresh.inputs import labelled_graph
+from trustream.refresh.text import label_matrix, vocabulary_of
 from trustream.settings import Settings
+from trustream_core.fscore import precision_recall_f1
+from trustream_core.profiles import decide
 from trustream_core.profiles.data import Ranking
-
-__all__ = ["ABLATIONS", "MODELS", "ProfileComparison", "Truth", "compare"]
 
 Truth = Mapping[str, Sequence[str]]
 
@@ -36,9 +37,9 @@ class ProfileScores(msgspec.Struct, frozen=True):
 
 class ModelReport(msgspec.Struct, frozen=True):
     decided: ProfileScores
-    """Of the labels that the model decided."""
+    """Scores of the labels that the model decided."""
     top_k: ProfileScores
-    """Of as many of its best labels as the user really has, as the literature measures."""
+    """Scores of as many of its best labels as the user really has, as the literature measures."""
 
 
 class ProfileComparison(msgspec.Struct, frozen=True):
@@ -72,31 +73,31 @@ def compare(
     vocabulary = vocabulary_of(pl.concat([view.users["labels"], answers["labels"]]))
     tests = [answers] if truth is not None else list(_random_fifths(answers, splits))
 
-    counts: dict[str, list[np.ndarray]] = {name: [] for name in models}
+    tallies: dict[str, list[np.ndarray]] = {name: [] for name in models}
     skipped = {}
     for test in tests:
-        rows, wanted = test["row"].to_numpy(), incidence(test["labels"], vocabulary).toarray() > 0
-        community, labels = community_of(_hiding(view, rows), settings.profiles, associations)
+        rows, wanted = test["row"].to_numpy(), label_matrix(test["labels"], vocabulary)
+        graph, labels = labelled_graph(_hiding(view, rows), settings.profiles, associations)
         if not labels:
             raise UsageError("No labelled user is left to learn from, once the scored are hidden.")
         columns = vocabulary.search_sorted(pl.Series(labels)).to_numpy()
         config = replace(settings.profiles, top_scores=int(wanted.sum(axis=1).max()))
-        for name, runs in counts.items():
+        for name, runs in tallies.items():
             try:
-                runs.append(_counts(known[name](community, config).of(rows), columns, wanted))
+                runs.append(_tallies(known[name](graph, config).of(rows), columns, wanted))
             except NotApplicableError as reason:
                 skipped[name] = str(reason)
 
     reports = {
-        name: ModelReport(*(_scores(rule, vocabulary) for rule in np.stack(runs, axis=2)))
-        for name, runs in counts.items()
+        name: ModelReport(*(_scores(rule, vocabulary) for rule in np.stack(runs, axis=1)))
+        for name, runs in tallies.items()
         if name not in skipped
     }
     return ProfileComparison(tests[0].height, len(tests), reports, skipped)
 
 
 def _answers(view: GraphView, truth: Truth | None) -> pl.DataFrame:
-    """The `row` and true `labels` of each user who can be scored."""
+    """Return the `row` and true `labels` of each user who can be scored."""
     users = view.users.select("user", "labels").with_row_index("row")
     if truth is not None:
         columns = {"user": list(truth), "labels": [list(labels) for labels in truth.values()]}
@@ -120,31 +121,23 @@ def _hiding(view: GraphView, rows: np.ndarray) -> GraphView:
     return replace(view, users=view.users.with_columns(pl.when(shown).then("labels")))
 
 
-def _counts(ranking: Ranking, columns: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """[decided and top k, (hits, claimed, true), labels]"""
-    labels = columns[ranking.labels]
-    right = np.take_along_axis(wanted, labels, axis=1)
-    top_k = np.arange(labels.shape[1]) < wanted.sum(axis=1, keepdims=True)
-
-    def tally(chosen: np.ndarray) -> np.ndarray:
-        return np.bincount(labels[chosen], minlength=wanted.shape[1])
-
-    rules = ranking.decided, top_k
-    return np.array([[tally(rule & right), tally(rule), wanted.sum(axis=0)] for rule in rules])
+def _tallies(ranking: Ranking, columns: np.ndarray, wanted: csr_array) -> np.ndarray:
+    """Return `decide.tally` of the decided labels and of the top k, in the columns of `wanted`."""
+    ranking = ranking._replace(labels=columns[ranking.labels])
+    top_k = np.arange(ranking.labels.shape[1]) < wanted.sum(axis=1)[:, None]
+    rules = ranking, ranking._replace(decided=top_k)
+    return np.array([decide.tally(rule, wanted) for rule in rules])
 
 
-def _scores(counts: np.ndarray, vocabulary: pl.Series) -> ProfileScores:
-    """From [(hits, claimed, true), splits, labels]."""
-
-    def ratios(hits: np.ndarray, claimed: np.ndarray, true: np.ndarray) -> np.ndarray:
-        return np.array([hits, hits, 2 * hits]) / np.maximum([claimed, true, claimed + true], 1)
+def _scores(tallies: np.ndarray, vocabulary: pl.Series) -> ProfileScores:
+    """Return the scores of a tally for each split."""
 
     def quality(figures: np.ndarray) -> ProfileQuality:
         return ProfileQuality(*map(figure, figures))
 
-    by_label = ratios(*counts)
+    by_label = precision_recall_f1(tallies)
     return ProfileScores(
-        micro=quality(ratios(*counts.sum(axis=2))),
+        micro=quality(precision_recall_f1(tallies.sum(axis=1))),
         macro=quality(by_label.mean(axis=2)),
         labels={label: quality(by_label[..., at]) for at, label in enumerate(vocabulary)},
     )

@@ -1,13 +1,13 @@
-"""Every comparison that a log allows."""
+"""`trustream evaluate`: read a log once, and run every comparison that it allows."""
 
 from collections.abc import Sequence
 
 import msgspec
 
 from trustream.errors import UsageError
-from trustream.evaluate import links, profiles
+from trustream.evaluate import baselines, links, profiles
 from trustream.ingest.files.logs import Logs
-from trustream.observe.summary import Intake
+from trustream.observe.summary import ReadCounts
 from trustream.refresh.digests import Associations
 from trustream.settings import Settings
 from trustream.threads import Progress, quiet
@@ -16,7 +16,7 @@ PAPER_NAMES = {"paper": "gcn-ia"}
 
 
 class Evaluation(msgspec.Struct):
-    read: Intake
+    read: ReadCounts
     stream: links.SignComparison | None = None
     held_out: links.SignComparison | None = None
     profiles: "profiles.ProfileComparison | None" = None
@@ -33,22 +33,18 @@ def evaluate(
     progress: Progress = quiet,
 ) -> Evaluation:
     """Compare sign models where the log has signs, and profile models where it has labels."""
-    profile_names = [*profiles.MODELS, *profiles.ABLATIONS]
-    if unknown := {*models} - {*links.MODELS, *profile_names}:
-        known = ", ".join(dict.fromkeys([*links.MODELS, *profile_names]))
-        raise UsageError(f"no model is called {min(unknown)!r}. There are {known}.")
+    known = dict.fromkeys([*links.MODELS, *baselines.MODELS, *baselines.ABLATIONS])
+    if unknown := {*models} - {*known}:
+        raise UsageError(f"no model is called {min(unknown)!r}. There are {', '.join(known)}.")
     sign_models = [name for name in dict.fromkeys(models or links.MODELS) if name in links.MODELS]
-    profile_models = dict.fromkeys(
-        PAPER_NAMES.get(name, name) for name in models or profiles.MODELS
-    )
+    profile_models = [PAPER_NAMES.get(name, name) for name in models or baselines.MODELS]
 
-    report = Evaluation(Intake())
-    stream = links.Stream(settings, sign_models or ["paper"])
+    report = Evaluation(ReadCounts())
+    stream = links.ProgressiveValidation(settings, sign_models or ["paper"])
     for batch, rejected, skipped in logs:
         refused = stream.apply(batch)
-        report.read.count(
-            len(batch) - len(refused), skipped, [*rejected, *logs.dead_letters(refused, batch)]
-        )
+        dead_letters = [*rejected, *logs.dead_letters(refused, batch)]
+        report.read.count(len(batch) - len(refused), skipped, dead_letters)
         progress("Predicting the stream", logs.progress)
     report.read.conclude(logs.doubts)
     view = stream.view()
@@ -61,7 +57,7 @@ def evaluate(
     if truth or (settings.profiles.enabled and labelled > 1):
         progress("Predicting held-out labels", None)
         report.profiles = profiles.compare(
-            view, settings, associations, models=list(profile_models), truth=truth, splits=splits
+            view, settings, associations, models=profile_models, truth=truth, splits=splits
         )
         if truth and (absent := len(truth) - report.profiles.users):
             report.read.doubts.append(f"{absent} users of --truth are unlabelled or not in the log")

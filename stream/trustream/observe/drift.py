@@ -1,4 +1,4 @@
-"""Notices when the predictions get worse."""
+"""Detecting drift: a rise in the errors of the sign predictions."""
 
 import math
 
@@ -28,6 +28,7 @@ class Drift:
         self._sums, self._squares = [0.0], [0.0]  # running totals at the end of each block
 
     def update(self, errors: NDArray[np.float32], seq: NDArray[np.int64]) -> None:
+        """Take the absolute errors of some consecutive links, and the `seq` of each."""
         # Not by `seq`, which also counts queries: one before each link would hide them all.
         sampled = np.arange(-self._links % SAMPLE_EVERY, len(errors), SAMPLE_EVERY)
         self._links += len(errors)
@@ -48,16 +49,16 @@ class Drift:
                 del self._sums[:-kept], self._squares[:-kept]
 
     def _change(self) -> float:
-        """How far the mean error has moved, or 0 if chance explains it."""
+        """Return how far the mean error has moved, or 0 if chance explains it."""
         sums, blocks = self._sums, len(self._sums) - 1
         count = BLOCK * blocks
         variance = (self._squares[-1] - self._squares[0]) / count
         variance = max(variance - ((sums[-1] - sums[0]) / count) ** 2, 0)
-        doubt, newer = math.log(2 * math.log(count) / CONFIDENCE) / BLOCK, 1
+        log_term, newer = math.log(2 * math.log(count) / CONFIDENCE) / BLOCK, 1
         while newer < blocks:
             older = blocks - newer
             moved = (sums[-1] - sums[older]) / newer - (sums[older] - sums[0]) / older
-            spread = doubt * (1 / newer + 1 / older)
+            spread = log_term * (1 / newer + 1 / older)
             if abs(moved) / BLOCK > math.sqrt(2 * variance * spread) + 2 / 3 * spread:
                 return moved / BLOCK
             newer *= 2

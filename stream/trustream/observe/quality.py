@@ -1,9 +1,4 @@
-"""What every judge of the predictions does with a batch of them.
-
-How good the sign predictions have been lately.
-
-How good the sign predictions were over a whole run, in memory that does not grow with it.
-"""
+"""Tracking the quality of sign predictions: lately in a service, and overall in a replay."""
 
 import math
 from abc import ABC, abstractmethod
@@ -15,11 +10,21 @@ import numpy as np
 import polars as pl
 
 from trustream.observe.drift import Drift
-from trustream.observe.scores import BINS, Outcomes, Rows, ScoreCounts, auc, column, scored_rows
+from trustream.observe.scores import BINS, Outcomes, RowIndex, ScoreCounts, auc, column, scored_rows
+
+WINDOW = 10_000
+"""A link's weight in the window scores falls by a factor e over this many later links."""
+BUFFER_ROWS = 4096
+MOST_STRETCHES = 128
+EVIDENCE_LEVELS = (0, 1, 3, 10, 30, 100)
+"""The fewest links that were learned of a user at each level."""
+EVIDENCE_BINS = 512
+
+_LEVEL = np.digitize(range(EVIDENCE_LEVELS[-1] + 1), EVIDENCE_LEVELS[1:]).astype(np.int32)
 
 
-class Watch(ABC):
-    """Follows the threshold and the drift. Queries and repeats of a standing sign do not count."""
+class QualityMonitor(ABC):
+    """Tracks the threshold and drift. Queries and repeats of a standing sign do not count."""
 
     def __init__(self) -> None:
         self.drift = Drift()
@@ -35,21 +40,18 @@ class Watch(ABC):
         self.drift.update(outcomes.errors, column(predictions, "seq")[rows])
 
     @abstractmethod
-    def _count(self, outcomes: Outcomes, predictions: pl.DataFrame, rows: Rows) -> None:
-        """`outcomes` are those of these `rows` of the predictions."""
+    def _count(self, outcomes: Outcomes, predictions: pl.DataFrame, rows: RowIndex) -> None:
+        """Count the `outcomes`, which are those of these `rows` of the predictions."""
 
 
-WINDOW = 10_000
-"""A link's weight in the window scores falls by a factor e over this many later links."""
-PILE_ROWS = 4096
+class WindowQuality(QualityMonitor):
+    """Scores of the recent links, in an exponential window."""
 
-
-class WindowQuality(Watch):
     def __init__(self) -> None:
         super().__init__()
         self._window = ScoreCounts.none()
 
-    def _count(self, outcomes: Outcomes, predictions: pl.DataFrame, rows: Rows) -> None:
+    def _count(self, outcomes: Outcomes, predictions: pl.DataFrame, rows: RowIndex) -> None:
         for start in range(0, outcomes.links, WINDOW):
             part = outcomes.part(start, start + WINDOW)
             self._window = self._window.plus(ScoreCounts.over(part), math.exp(-part.links / WINDOW))
@@ -68,32 +70,25 @@ class WindowQuality(Watch):
 
 
 class PiledQuality:
-    """Scoring has a fixed cost that would dwarf a small batch, so those are scored together."""
+    """A `WindowQuality` that scores small batches together, because each call has a fixed cost."""
 
     def __init__(self) -> None:
         self._quality = WindowQuality()
-        self._pile: list[pl.DataFrame] = []
+        self._buffer: list[pl.DataFrame] = []
         self._rows = 0
 
     def update(self, predictions: pl.DataFrame) -> None:
-        self._pile.append(predictions)
+        self._buffer.append(predictions)
         self._rows += len(predictions)
-        if self._rows >= PILE_ROWS:
+        if self._rows >= BUFFER_ROWS:
             self.settled()
 
     def settled(self) -> WindowQuality:
+        """Score what is buffered, and return the quality."""
         if self._rows:
-            self._quality.update(pl.concat(self._pile, rechunk=True))
-        self._pile, self._rows = [], 0
+            self._quality.update(pl.concat(self._buffer, rechunk=True))
+        self._buffer, self._rows = [], 0
         return self._quality
-
-
-MOST_STRETCHES = 128
-EVIDENCE_LEVELS = (0, 1, 3, 10, 30, 100)
-"""The fewest links that were learned of a user at each level."""
-EVIDENCE_BINS = 512
-
-_LEVEL = np.digitize(range(EVIDENCE_LEVELS[-1] + 1), EVIDENCE_LEVELS[1:]).astype(np.int32)
 
 
 class Stretch(NamedTuple):
@@ -109,8 +104,8 @@ def total(stretches: Sequence[Stretch]) -> ScoreCounts:
     return reduce(ScoreCounts.plus, (stretch.counts for stretch in stretches), ScoreCounts.none())
 
 
-class Review(Watch):
-    """How the stream is cut into batches changes no count."""
+class Review(QualityMonitor):
+    """Counts over a whole run, in bounded memory. The cut into batches changes none of them."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -121,7 +116,7 @@ class Review(Watch):
         """Links by the level of the source, that of the target, the actual sign and the logit."""
         self._links = 0
 
-    def _count(self, outcomes: Outcomes, predictions: pl.DataFrame, rows: Rows) -> None:
+    def _count(self, outcomes: Outcomes, predictions: pl.DataFrame, rows: RowIndex) -> None:
         self._count_by_stretch(outcomes, predictions, rows)
         self._count_by_evidence(outcomes, predictions, rows)
 
@@ -129,23 +124,27 @@ class Review(Watch):
     def overall(self) -> ScoreCounts:
         return total(self.stretches)
 
-    def _count_by_stretch(self, outcomes: Outcomes, predictions: pl.DataFrame, rows: Rows) -> None:
+    def _count_by_stretch(
+        self, outcomes: Outcomes, predictions: pl.DataFrame, rows: RowIndex
+    ) -> None:
         while self._links + outcomes.links > MOST_STRETCHES * self.width:
             pairs = (self.stretches[at : at + 2] for at in range(0, len(self.stretches), 2))
             self.stretches = [pair[0]._replace(counts=total(pair)) for pair in pairs]
             self.width *= 2
-        room = -self._links % self.width
-        if room:
+        unfilled = -self._links % self.width
+        if unfilled:
             last = self.stretches[-1]
-            counts = last.counts.plus(ScoreCounts.over(outcomes.part(0, room)))
+            counts = last.counts.plus(ScoreCounts.over(outcomes.part(0, unfilled)))
             self.stretches[-1] = last._replace(counts=counts)
-        for start in range(room, outcomes.links, self.width):
+        for start in range(unfilled, outcomes.links, self.width):
             first = predictions.row(start if isinstance(rows, slice) else rows[start], named=True)
             counts = ScoreCounts.over(outcomes.part(start, start + self.width))
             self.stretches.append(Stretch(counts, first["seq"], first["ts"], first["threshold"]))
         self._links += outcomes.links
 
-    def _count_by_evidence(self, outcomes: Outcomes, predictions: pl.DataFrame, rows: Rows) -> None:
+    def _count_by_evidence(
+        self, outcomes: Outcomes, predictions: pl.DataFrame, rows: RowIndex
+    ) -> None:
         src, dst = (
             _LEVEL.take(np.minimum(column(predictions, seen), len(_LEVEL) - 1)[rows])
             for seen in ("src_seen", "dst_seen")

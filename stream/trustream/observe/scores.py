@@ -6,17 +6,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from trustream_core.fscore import f_score
+
 BINS = 4096
 LOGIT_RANGE = 16.0
 CALIBRATION_BINS = 15
 P_TRUST = 1 / (1 + np.exp(LOGIT_RANGE * (1 - (np.arange(BINS) + 0.5) / (BINS / 2))))
 """The probability in the middle of each bin."""
 
-Rows = slice | NDArray[np.intp]
+RowIndex = slice | NDArray[np.intp]
 
 
 class SignScores(NamedTuple):
-    """None where the links so far do not define a score."""
+    """The scores of some links. One is None where those links do not define it."""
 
     scored: int
     auc: float | None
@@ -34,7 +36,7 @@ class Outcomes(NamedTuple):
     rank: NDArray[np.int16]  # the bin of the logit
 
     @classmethod
-    def of(cls, predictions: pl.DataFrame, rows: Rows = slice(None)) -> Self:
+    def of(cls, predictions: pl.DataFrame, rows: RowIndex = slice(None)) -> Self:
         trusted, predicted = (
             predictions.get_column(name).eq_missing("trust").to_numpy()[rows]
             for name in ("actual", "predicted")
@@ -81,17 +83,19 @@ class ScoreCounts(NamedTuple):
         )
 
     def plus(self, later: Self, decay: float = 1.0) -> Self:
+        """Return these counts times `decay`, plus the `later` ones."""
         sums: Any = zip(self, later, strict=True)
         return type(self)(*(decay * old + new for old, new in sums))
 
     def macro_f1(self) -> float | None:
-        (distrust, missed), (false_alarms, trust) = self.decisions.tolist()
-        wrong = missed + false_alarms
-        f1 = [2 * hits / (2 * hits + wrong) for hits in (distrust, trust) if hits + wrong]
-        return sum(f1) / len(f1) if f1 else None
+        """Return the mean F1 of the signs that occurred or were predicted."""
+        hits = self.decisions.diagonal()
+        actual, predicted = self.decisions.sum(axis=1), self.decisions.sum(axis=0)
+        f1 = f_score(hits, actual - hits, predicted - hits)[actual + predicted > 0]
+        return float(f1.mean()) if len(f1) else None
 
     def by_p_trust(self, groups: int) -> NDArray[np.float64]:
-        """In equal ranges of p_trust: the links, the trust among them, and the trust expected."""
+        """Return the links, the trust and the expected trust in equal ranges of p_trust."""
         links, starts = self.ranks.sum(axis=0), P_TRUST.searchsorted(np.arange(groups) / groups)
         return np.add.reduceat([links, self.ranks[1], links * P_TRUST], starts, axis=1)
 
@@ -105,7 +109,7 @@ class ScoreCounts(NamedTuple):
 
 
 def auc(ranks: NDArray[Any]) -> float | None:
-    """From the counts of distrust and of trust in bins of rising score. A tie counts as half.
+    """Return the AUC of distrust and trust counts in bins of rising score. Ties count as half.
 
     >>> auc(np.array([[1, 1, 0], [0, 1, 1]]))
     0.875
@@ -115,16 +119,17 @@ def auc(ranks: NDArray[Any]) -> float | None:
     return float(trust @ (np.cumsum(distrust) - distrust / 2) / pairs) if pairs else None
 
 
-def scored_rows(predictions: pl.DataFrame) -> Rows:
-    """The predictions that are scored: neither queries nor repeats of a pair's standing sign."""
+def scored_rows(predictions: pl.DataFrame) -> RowIndex:
+    """Return the rows that are scored: neither queries nor repeats of a pair's standing sign."""
     actual, standing = predictions.get_column("actual"), predictions.get_column("standing")
     if standing.null_count() == len(standing) and not actual.has_nulls():
         return slice(None)
-    is_news = actual.ne_missing(standing)
-    return np.flatnonzero(is_news & actual.is_not_null() if actual.has_nulls() else is_news)
+    is_new = actual.ne_missing(standing)
+    return np.flatnonzero(is_new & actual.is_not_null() if actual.has_nulls() else is_new)
 
 
 def counted(predictions: pl.DataFrame) -> pl.DataFrame:
+    """Return the predictions that are scored, with the columns that scoring needs."""
     return predictions["actual", "predicted", "p_trust", "seq"][scored_rows(predictions)]
 
 

@@ -9,7 +9,7 @@ from trustream.errors import UsageError
 from trustream.records import DeadLetter
 
 
-class Intake(msgspec.Struct, kw_only=True):
+class ReadCounts(msgspec.Struct, kw_only=True):
     """Each record that was read is in `events`, `skipped` or `rejected`."""
 
     events: int = 0
@@ -18,6 +18,7 @@ class Intake(msgspec.Struct, kw_only=True):
     rejected_by_reason: dict[str, int] = {}
     first_rejected: str | None = None
     doubts: list[str] = []
+    """Warnings about input that was accepted."""
 
     def count(self, events: int, skipped: int, rejected: Sequence[DeadLetter]) -> None:
         self.events += events
@@ -28,8 +29,9 @@ class Intake(msgspec.Struct, kw_only=True):
             by_reason[letter.reason] = by_reason.get(letter.reason, 0) + 1
             self.first_rejected = self.first_rejected or f"{letter.origin}: {letter.detail}"
 
-    def conclude(self, doubts: list[str]) -> None:
-        self.doubts = doubts
+    def conclude(self, warnings: list[str]) -> None:
+        """Keep the reader's warnings, and fail if no event was valid."""
+        self.doubts = warnings
         if not self.events:
             why = f". The first: {self.first_rejected}" if self.rejected else ""
             raise UsageError(
@@ -41,8 +43,8 @@ class Intake(msgspec.Struct, kw_only=True):
         return [rejected, *self.doubts] if self.rejected else self.doubts
 
 
-class Summary(Intake, kw_only=True):
-    """`summary.json`."""
+class Summary(ReadCounts, kw_only=True):
+    """The content of `summary.json`."""
 
     predictions: int = 0
     scored: int = 0

@@ -1,7 +1,4 @@
-"""A graph view as the arrays that a profile model takes.
-
-The users' own vectors, brought to one length and one scale.
-"""
+"""Turning a graph view into the arrays that a profile model takes."""
 
 import hashlib
 import logging
@@ -12,66 +9,43 @@ import polars as pl
 from scipy.sparse import csr_array
 
 from trustream.engine.state import GraphView
+from trustream.refresh import text
 from trustream.refresh.digests import Associations, weighted_pairs
-from trustream.refresh.text import (
-    hashed_text,
-    incidence,
-    vocabulary_of,
-    warn_of_associations,
-    words_of,
-)
 from trustream.refresh.word2vec import mean_word_vectors
 from trustream_core.profiles.config import ProfileConfig, RelationWeights
 from trustream_core.profiles.data import KEY_BYTES, LabelledGraph
 from trustream_core.profiles.matrices import blocks, squared_lengths
 
-
-def community_of(
-    view: GraphView, config: ProfileConfig, associations: Associations
-) -> tuple[LabelledGraph, list[str]]:
-    """The model's input, and the names of its labels: those that at least one user has."""
-    users = view.users
-    labels = vocabulary_of(users["labels"])
-    descriptions = users.select(pl.concat_str("name", "text", separator=" ", ignore_nulls=True))
-    words = words_of(pl.concat([descriptions.to_series(), labels]))
-    vectors = scaled_vectors(users["vector"], len(words))
-    if config.word2vec:
-        vectors = np.hstack([vectors, mean_word_vectors(words, Path(config.word2vec))])
-        words = words.list.head(0)
-    warn_of_associations(associations, labels)
-    sets = pl.Series([list(each) for each in associations], dtype=pl.List(pl.String))
-    community = LabelledGraph(
-        links=_links(view, config.weights),
-        labels=incidence(users["labels"], labels).sign(),
-        label_sets=incidence(sets, labels).sign(),
-        vectors=vectors,
-        text=hashed_text(words),
-        keys=np.vstack([_keys(users["user"], b"user"), _keys(labels, b"label")]),
-    )
-    return community, labels.to_list()
-
-
-def _links(view: GraphView, weights: RelationWeights) -> csr_array:
-    pairs, weight = weighted_pairs(view, weights)
-    # Only the ratios of the weights mean anything, and the models count a typical link as 1.
-    weight /= np.median(weight) if len(weight) else 1
-    upper = csr_array((weight, tuple(pairs.view(np.int32).T)), shape=(view.users.height,) * 2)
-    return upper + upper.T
-
-
-def _keys(names: pl.Series, kind: bytes) -> np.ndarray:
-    digests = bytearray()
-    for name in names:
-        digests += hashlib.blake2s(name.encode(), person=kind).digest()
-    return np.frombuffer(digests, np.uint8).reshape(-1, KEY_BYTES)
-
-
 logger = logging.getLogger(__name__)
 SAMPLE = 2_000
 
 
+def labelled_graph(
+    view: GraphView, config: ProfileConfig, associations: Associations
+) -> tuple[LabelledGraph, list[str]]:
+    """Return the model's input, and the names of its labels: those that some user has."""
+    users = view.users
+    labels = text.vocabulary_of(users["labels"])
+    descriptions = users.select(pl.concat_str("name", "text", separator=" ", ignore_nulls=True))
+    words = text.words_of(pl.concat([descriptions.to_series(), labels]))
+    vectors = scaled_vectors(users["vector"], len(words))
+    if config.word2vec:
+        vectors = np.hstack([vectors, mean_word_vectors(words, Path(config.word2vec))])
+        words = words.list.head(0)
+    text.warn_of_associations(associations, labels)
+    graph = LabelledGraph(
+        links=_links(view, config.weights),
+        labels=text.label_matrix(users["labels"], labels),
+        label_sets=text.label_matrix(associations, labels),
+        vectors=vectors,
+        text=text.hashed_text(words),
+        keys=np.vstack([_keys(users["user"], b"user"), _keys(labels, b"label")]),
+    )
+    return graph, labels.to_list()
+
+
 def scaled_vectors(column: pl.Series, nodes: int) -> np.ndarray:
-    """Centred rows, of which a typical one has length 1 and none exceeds the root of 2.
+    """Return the users' vectors, centred, with a typical length of 1 and at most the root of 2.
 
     One producer's odd vector must not stop everyone's refresh, so it is left out, as zeros.
     """
@@ -97,3 +71,18 @@ def scaled_vectors(column: pl.Series, nodes: int) -> np.ndarray:
         rows = read(usable[part]) - centre
         vectors[usable[part]] = rows * np.sqrt(2 / (squared_lengths(rows) + typical))
     return vectors
+
+
+def _links(view: GraphView, weights: RelationWeights) -> csr_array:
+    pairs, weight = weighted_pairs(view, weights)
+    # Only the ratios of the weights mean anything, and the models count a typical link as 1.
+    weight /= np.median(weight) if len(weight) else 1
+    upper = csr_array((weight, tuple(pairs.view(np.int32).T)), shape=(view.users.height,) * 2)
+    return upper + upper.T
+
+
+def _keys(names: pl.Series, kind: bytes) -> np.ndarray:
+    digests = bytearray()
+    for name in names:
+        digests += hashlib.blake2s(name.encode(), person=kind).digest()
+    return np.frombuffer(digests, np.uint8).reshape(-1, KEY_BYTES)

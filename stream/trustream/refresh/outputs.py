@@ -1,20 +1,43 @@
-"""A fitted model's arrays as a table of profiles.
-
-Embeddings in the coordinates of the refresh before, so that consumers can compare the two.
-"""
+"""Turning a fitted model's arrays into a table of profiles, aligned with the last one."""
 
 import numpy as np
 import polars as pl
 from scipy.linalg import orthogonal_procrustes
 
-from trustream.refresh.result import PROFILE_SCHEMA
+from trustream.refresh.table import PROFILE_SCHEMA
 from trustream_core.profiles.data import Fit, Ranking
 from trustream_core.profiles.matrices import blocks
+
+ANCHORS = 20_000
+"""The most users on whom the rotation is fitted."""
+
+
+def aligned(fit: Fit, users: pl.Series, previous: pl.DataFrame) -> Fit:
+    """Rotate the embeddings onto the `previous` ones, so that consumers can compare the two.
+
+    Training can rotate the whole space. Rotating it back changes no cosine within a refresh.
+    """
+    width = fit.embeddings.shape[1]
+    anchors = (
+        previous.select("user", "embedding")
+        .gather_every(previous.height // ANCHORS + 1)
+        .filter(pl.col("embedding").list.len() == width)
+        .join(users.to_frame("user").with_row_index("row"), on="user", maintain_order="left")
+    )
+    if anchors.is_empty():
+        return fit
+    before = anchors["embedding"].list.to_array(width).to_numpy()
+    rotation, _ = orthogonal_procrustes(fit.embeddings[anchors["row"]].astype(float), before)
+    rotation = rotation.astype(before.dtype)
+    return fit._replace(
+        embeddings=fit.embeddings @ rotation, label_embeddings=fit.label_embeddings @ rotation
+    )
 
 
 def profile_table(
     users: pl.DataFrame, labels: list[str], fit: Fit, top_scores: int, number: int
 ) -> pl.DataFrame:
+    """Return a row for each user, in `PROFILE_SCHEMA`."""
     names = pl.Series(labels, dtype=pl.String)
     parts = [
         _labels_and_scores(
@@ -33,7 +56,7 @@ def profile_table(
 def _labels_and_scores(
     own: pl.Series, names: pl.Series, ranking: Ranking, top_scores: int
 ) -> pl.DataFrame:
-    """A user's own labels are certain: they score 1, and stand in place of the decided ones."""
+    """Return `labels`, `scores` and `given`. Given labels score 1, and replace decided ones."""
     users = own.list.unique(maintain_order=True).to_frame("label").with_row_index("row")
     given = (own.list.len() > 0).fill_null(False)
     stated = users.explode("label").drop_nulls()
@@ -58,26 +81,4 @@ def _labels_and_scores(
     )
     return users.join(lists, on="row", how="left", maintain_order="left").select(
         pl.col("labels", "scores").fill_null([]), given=given
-    )
-
-
-ANCHORS = 20_000
-
-
-def aligned(fit: Fit, users: pl.Series, previous: pl.DataFrame) -> Fit:
-    """Training can turn the whole space. Turning it back changes no cosine within a refresh."""
-    width = fit.embeddings.shape[1]
-    anchors = (
-        previous.select("user", "embedding")
-        .gather_every(previous.height // ANCHORS + 1)
-        .filter(pl.col("embedding").list.len() == width)
-        .join(users.to_frame("user").with_row_index("row"), on="user", maintain_order="left")
-    )
-    if anchors.is_empty():
-        return fit
-    before = anchors["embedding"].list.to_array(width).to_numpy()
-    turn, _ = orthogonal_procrustes(fit.embeddings[anchors["row"]].astype(float), before)
-    turn = turn.astype(before.dtype)
-    return fit._replace(
-        embeddings=fit.embeddings @ turn, label_embeddings=fit.label_embeddings @ turn
     )

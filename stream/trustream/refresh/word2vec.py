@@ -11,17 +11,17 @@ import polars as pl
 from xopen import xopen
 
 from trustream.errors import UsageError
-from trustream.refresh.text import UNSPACED, incidence, pieces, vocabulary_of, warn_once
+from trustream.refresh.text import UNSPACED, incidence, ngrams, vocabulary_of, warn_once
 from trustream_core.profiles.matrices import unit_rows
 
 
 def mean_word_vectors(words: pl.Series, path: Path) -> np.ndarray:
-    """A unit row for each list of words, or zeros where the file knows none of them."""
+    """Return a unit row for each list of words, or zeros where the file has none of them."""
     vocabulary = vocabulary_of(words)
     # Without a word splitter, a phrase stands for every short word that is found inside it.
     unspaced = vocabulary.str.contains(f"[{UNSPACED}]")
     parts = [
-        pieces(word, (1, 2, 3, 4)) if phrase else [word]
+        ngrams(word, (1, 2, 3, 4)) if phrase else [word]
         for word, phrase in zip(vocabulary, unspaced, strict=True)
     ]
     known, table = read_word2vec(path, set(chain.from_iterable(parts)))
@@ -34,7 +34,7 @@ def mean_word_vectors(words: pl.Series, path: Path) -> np.ndarray:
 
 
 def read_word2vec(path: Path, wanted: set[str]) -> tuple[list[str], np.ndarray]:
-    """The wanted words that the file has, in any case, and their vectors. The first entry wins."""
+    """Return the wanted words that the file has, in any case, each with its first vector."""
     found: dict[str, np.ndarray] = {}
     try:
         width, has_header, binary = _layout(path)
@@ -51,7 +51,7 @@ def read_word2vec(path: Path, wanted: set[str]) -> tuple[list[str], np.ndarray]:
 
 
 def _layout(path: Path) -> tuple[int, bool, bool]:
-    """The width of a vector, whether a header gives it, and whether the numbers are binary."""
+    """Return a vector's width, whether a header gives it, and whether the numbers are binary."""
     with xopen(path, "rb", threads=0) as file:
         first = file.readline(1 << 20).removeprefix(BOM_UTF8).split()
         second = file.readline(1 << 20).split()

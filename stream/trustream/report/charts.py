@@ -29,7 +29,7 @@ def clipped(text: str, length: int = LONGEST_NAME) -> str:
 
 
 def literal(text: str, length: int = LONGEST_NAME) -> str:
-    """A user's text for a figure, where plotly would read tags, entities and templates in it.
+    """Escape a user's text for a figure, where plotly would read tags, entities and templates.
 
     >>> literal("<b>R&D %{x}")
     '&lt;b&gt;R&amp;D &#37;{x}'
@@ -37,7 +37,7 @@ def literal(text: str, length: int = LONGEST_NAME) -> str:
     return html.escape(clipped(text, length), quote=False).replace("%", "&#37;")
 
 
-def counting(number: int, noun: str) -> str:
+def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
@@ -50,7 +50,7 @@ def share_axis(title: str, **more: Any) -> Spec:
 
 
 def named_axis(names: Sequence[str], **more: Any) -> Spec:
-    """Names at the positions 0, 1, 2... As categories, plotly would merge or parse some of them."""
+    """Return an axis with names at 0, 1, 2... As categories, plotly would merge or parse some."""
     ticks = [literal(name, LONGEST_TICK) for name in names]
     return {"tickvals": list(range(len(names))), "ticktext": ticks, "showgrid": False, **more}
 
@@ -60,7 +60,7 @@ def line(name: str, x: Any, y: Any, colour: str, **more: Any) -> Spec:
 
 
 def reference(name: str, x: Any, y: Any) -> Spec:
-    """A dotted line to compare with."""
+    """Return a dotted line to compare with."""
     dotted = {"color": GREY, "dash": "dot", "width": 1.5}
     return line(name, x, y, GREY, line=dotted, hoverinfo="skip")
 
@@ -72,7 +72,7 @@ def rows_height(rows: int) -> int:
 def bars(
     names: Sequence[str], lengths: Any, notes: Sequence[str], colour: str, xaxis: Spec, **more: Any
 ) -> tuple[list[Spec], Spec]:
-    """The traces and the layout of named bars, from the top down. `notes` show on hover."""
+    """Return the traces and layout of named bars, from the top down. `notes` show on hover."""
     trace = {
         "type": "bar",
         "orientation": "h",

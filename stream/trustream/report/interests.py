@@ -1,7 +1,4 @@
-"""The profiles: where users lie, which labels go together, and how well each is found.
-
-Vectors as points on a plane.
-"""
+"""The report's charts of profiles: a map of users, F1 per label and label associations."""
 
 import numpy as np
 import polars as pl
@@ -9,30 +6,22 @@ from numpy.typing import NDArray
 
 from trustream.refresh import Refresh
 from trustream.refresh.digests import Associations
-from trustream.refresh.text import incidence
-from trustream.report.charts import (
-    BLUE,
-    GREY,
-    TEAL,
-    Chart,
-    Spec,
-    axis,
-    bars,
-    clipped,
-    counting,
-    literal,
-    named_axis,
-    rows_height,
-)
-from trustream_core.profiles.data import tally_f1
-from trustream_core.profiles.matrices import associates
+from trustream.refresh.text import label_matrix
+from trustream.report import charts
+from trustream.report.charts import BLUE, GREY, TEAL, Chart, Spec, axis, clipped, literal, plural
+from trustream_core.fscore import precision_recall_f1
+from trustream_core.profiles.matrices import normalised_associations
 
 MAPPED_USERS = 1500
 MOST_BARS, MOST_ASSOCIATED = 40, 20
 COLOURS = [BLUE, "#e8871e", TEAL, "#d13c4b", "#8659c9", "#6aa832", "#d960b0", "#8a5a3c", "#35b3e0"]
+LANDMARKS = 120
+SAMMON_STEPS = 40
+NEAR = 0.1
+"""Caps the weight of a pair that almost coincides."""
 
 
-def interest_panels(refresh: Refresh, associations: Associations) -> list[Chart]:
+def interest_charts(refresh: Refresh, associations: Associations) -> list[Chart]:
     if not refresh.labels:
         return [_map(refresh)]
     return [_map(refresh), _f1_by_label(refresh), _associations(refresh, associations)]
@@ -44,14 +33,14 @@ def _map(refresh: Refresh) -> Chart:
         return Chart(key, title, "A map needs at least 3 users.", wide=True)
     chosen = np.random.default_rng(0).choice(len(profiles), min(len(profiles), MAPPED_USERS), False)
     sample = profiles["user", "labels", "given", "embedding"][chosen]
-    points = flattened(np.vstack(sample["embedding"].to_numpy()))  # type: ignore[call-overload]
+    points = sammon_map(np.vstack(sample["embedding"].to_numpy()))  # type: ignore[call-overload]
     best = sample["labels"].list.first()
     sizes = best.drop_nulls().value_counts().sort("count", "labels", descending=[True, False])
     coloured = sizes["labels"].head(len(COLOURS))
     group = best.replace_strict(coloured, range(len(coloured)), default=-1).to_numpy()
     hovers = np.array([_hover(*row) for row in sample.drop("embedding").iter_rows()])
 
-    def cloud(index: int, name: str, colour: str) -> Spec:
+    def scatter(index: int, name: str, colour: str) -> Spec:
         members = group == index
         return {
             "name": name,
@@ -63,11 +52,11 @@ def _map(refresh: Refresh) -> Chart:
             "hovertemplate": "%{customdata}<extra></extra>",
         }
 
-    traces = [cloud(-1, "Other labels" if len(coloured) else "No label", GREY)]
-    traces += [cloud(at, literal(label, 24), COLOURS[at]) for at, label in enumerate(coloured)]
+    traces = [scatter(-1, "Other labels" if len(coloured) else "No label", GREY)]
+    traces += [scatter(at, literal(label, 24), COLOURS[at]) for at, label in enumerate(coloured)]
     given = int(profiles["given"].sum())
     finding = (
-        f"{given:,} of {counting(len(profiles), 'user')} gave labels. The model decided the rest."
+        f"{given:,} of {plural(len(profiles), 'user')} gave labels. The model decided the rest."
         if given
         else "No user gave a label, so the profiles hold embeddings alone."
     )
@@ -94,25 +83,27 @@ def _hover(user: str, labels: list[str], given: bool) -> str:
 
 def _f1_by_label(refresh: Refresh) -> Chart:
     key, title = "labels", "F1 per label"
-    hits, decided, held = refresh.label_tally.T
+    _, _, held = refresh.label_tally.T
     if not held.any():
         return Chart(key, title, "Too few users gave labels to hold any out.")
-    f1 = tally_f1(refresh.label_tally)
+    precision, recall, f1 = precision_recall_f1(refresh.label_tally)
     shown = sorted(_commonest(held, MOST_BARS), key=lambda label: -f1[label])
     notes = [
-        f"F1 {f1[at]:.3f}, on {counting(held[at], 'user')}<br>"
-        f"precision {hits[at] / max(decided[at], 1):.3f}, recall {hits[at] / held[at]:.3f}"
+        f"F1 {f1[at]:.3f}, on {plural(held[at], 'user')}<br>"
+        f"precision {precision[at]:.3f}, recall {recall[at]:.3f}"
         for at in shown
     ]
     names = [refresh.labels[at] for at in shown]
-    figure = bars(names, f1[shown], notes, TEAL, axis("F1", range=[0, 1]), texttemplate="%{x:.2f}")
+    figure = charts.bars(
+        names, f1[shown], notes, TEAL, axis("F1", range=[0, 1]), texttemplate="%{x:.2f}"
+    )
     finding = (
         f"Micro-F1 is {refresh.f1:.3f} and macro-F1 {f1[held > 0].mean():.3f},"
-        f" on {counting(refresh.validated, 'held-out user')}."
+        f" on {plural(refresh.validated, 'held-out user')}."
     )
     guide = (
         "Labelled users had their labels hidden, and the model decided them again. At 1 it found"
-        f" everyone who holds the label, and nobody else.{_which(len(shown), refresh)}"
+        f" everyone who holds the label, and nobody else.{_omission_note(len(shown), refresh)}"
     )
     return Chart(key, title, finding, guide, *figure)
 
@@ -122,11 +113,10 @@ def _associations(refresh: Refresh, associations: Associations) -> Chart:
     if len(labels) < 2:
         return Chart(key, title, "There is only one label.")
     given = refresh.profiles["labels"].filter(refresh.profiles["given"])
-    supplied = pl.Series([list(each) for each in associations], dtype=given.dtype)
-    holders, sets = (incidence(each, labels).sign() for each in (given, supplied))
+    holders, sets = label_matrix(given, labels), label_matrix(associations, labels)
     shown = _commonest(holders.sum(axis=0), MOST_ASSOCIATED)
     names = labels.gather(shown).to_list()
-    matrix = associates(holders, sets)[shown][:, shown].toarray()
+    matrix = normalised_associations(holders, sets)[shown][:, shown].toarray()
     if matrix.any():
         row, column = np.unravel_index(np.argmax(matrix + matrix.T), matrix.shape)
         finding = f"The closest pair is “{clipped(names[row])}” and “{clipped(names[column])}”."
@@ -155,12 +145,13 @@ def _associations(refresh: Refresh, associations: Associations) -> Chart:
         "ygap": 2,
     }
     layout = {
-        "height": max(280, rows_height(len(names))),
+        "height": max(280, charts.rows_height(len(names))),
         "margin": {"t": 8},
-        "xaxis": named_axis(names),
-        "yaxis": named_axis(names, autorange="reversed"),
+        "xaxis": charts.named_axis(names),
+        "yaxis": charts.named_axis(names, autorange="reversed"),
     }
-    return Chart(key, title, finding, guide + _which(len(shown), refresh), [heatmap], layout)
+    guide += _omission_note(len(shown), refresh)
+    return Chart(key, title, finding, guide, [heatmap], layout)
 
 
 def _commonest(holders: np.ndarray, most: int) -> list[int]:
@@ -168,26 +159,22 @@ def _commonest(holders: np.ndarray, most: int) -> list[int]:
     return order[holders[order] > 0].tolist()
 
 
-def _which(shown: int, refresh: Refresh) -> str:
+def _omission_note(shown: int, refresh: Refresh) -> str:
     labels = len(refresh.labels)
     return f" These are the commonest {shown} of {labels:,} labels." if shown < labels else ""
 
 
-LANDMARKS = 120
-STEPS = 40
-NEAR = 0.1
-"""Caps the weight of a pair that almost coincides."""
-
-
-def flattened(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Sammon's mapping of shuffled rows, against the first few as landmarks.
+def sammon_map(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Return Sammon's mapping of shuffled rows onto a plane, with the first few as landmarks.
 
     It starts from the principal components, which alone would put distinct groups on one spot.
 
-    >>> corners = flattened(np.eye(4, dtype=np.float32).repeat(2, axis=0))[::2]
+    >>> corners = sammon_map(np.eye(4, dtype=np.float32).repeat(2, axis=0))[::2]
     >>> bool(np.linalg.norm(corners[:, None] - corners, axis=2)[np.triu_indices(4, 1)].min() > 1)
     True
     """
+    # This takes under 0.2 s of CPU for 1,500 users. sklearn's SpectralEmbedding takes 1.2 s with
+    # its import, for a map in which 93% of nearest dots share a label, against 89% here.
     centred = vectors - vectors.mean(axis=0)
     _, directions = np.linalg.eigh(centred[:LANDMARKS].T @ centred[:LANDMARKS])
     points = centred @ directions[:, -2:]
@@ -195,7 +182,7 @@ def flattened(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     wanted = _distances(centred)
     weights = 1 / (wanted + NEAR)
     weights /= weights.sum(axis=1, keepdims=True)
-    for _ in range(STEPS):
+    for _ in range(SAMMON_STEPS):
         push = weights * wanted / np.maximum(_distances(points), 1e-3)
         points = (weights - push) @ points[:LANDMARKS] + push.sum(axis=1, keepdims=True) * points
     return points

@@ -1,7 +1,4 @@
-"""The page around the charts. All text is escaped here, where it becomes HTML.
-
-What became of the records that were read.
-"""
+"""The page around the charts. All text is escaped here, where it becomes HTML."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,40 +16,45 @@ from trustream.observe.quality import Review
 from trustream.observe.summary import Summary
 from trustream.refresh import Refresh
 from trustream.refresh.digests import Associations
-from trustream.report.charts import RED, Chart, axis, bars, clipped, counting
+from trustream.report.charts import RED, Chart, axis, bars, clipped, plural
 from trustream.report.trust import calibration, evidence, precision_recall, timeline
 from trustream.settings.loading import flatten
 
 MOST_NAMES = 3
+MOST_WARNINGS = 10
+FEW_LINKS = 200
 
 
 class Findings(NamedTuple):
+    """What a replay gives to its report."""
+
     logs: Sequence[str]
     """The names of the files, without their folders."""
     summary: Summary
-    review: Review
+    quality: Review
 
 
 def write_report(
     path: Path, findings: Findings, refresh: Refresh | None, associations: Associations
 ) -> None:
+    """Write the report as one self-contained HTML file."""
     summary, assets = findings.summary, files(__package__)
     sections = {
-        "Who trusts whom": _trust_panels(findings.review),
-        "What interests them": _interest_panels(refresh, associations),
-        "What was read": [rejections(summary, findings.logs)],
+        "Who trusts whom": _trust_charts(findings.quality),
+        "What interests them": _interest_charts(refresh, associations),
+        "What was read": [_rejections(summary, findings.logs)],
     }
     figures = {
-        panel.key: {"data": panel.traces, "layout": panel.layout}
-        for panels in sections.values()
-        for panel in panels
-        if panel.traces
+        chart.key: {"data": chart.traces, "layout": chart.layout}
+        for charts in sections.values()
+        for chart in charts
+        if chart.traces
     }
     page = Template((assets / "page.html").read_text("utf-8")).substitute(
         style=(assets / "page.css").read_text("utf-8"),
         title=escape(_title(findings.logs)),
         subtitle=escape(_subtitle(summary)),
-        cautions="".join(_tag("li", each) for each in cautions(summary, findings.logs)),
+        warnings="".join(_tag("li", each) for each in _warnings(summary, findings.logs)),
         headlines="".join(_headlines(summary)),
         sections="\n".join(_section(*each) for each in sections.items()),
         settings="".join(_settings(summary.settings)),
@@ -65,20 +67,20 @@ def write_report(
     path.write_text(page, "utf-8", errors="backslashreplace")  # a file's name can be any bytes
 
 
-def _trust_panels(review: Review) -> list[Chart]:
-    if not review.stretches:
+def _trust_charts(quality: Review) -> list[Chart]:
+    if not quality.stretches:
         why = "The log holds no trust or distrust to score."
         return [Chart("timeline", "No scored links", why, wide=True)]
-    counts = review.overall
-    return [timeline(review), precision_recall(counts), calibration(counts), evidence(review)]
+    counts = quality.overall
+    return [timeline(quality), precision_recall(counts), calibration(counts), evidence(quality)]
 
 
-def _interest_panels(refresh: Refresh | None, associations: Associations) -> list[Chart]:
+def _interest_charts(refresh: Refresh | None, associations: Associations) -> list[Chart]:
     if not refresh:
         return [Chart("map", "No profiles", "Profiles were turned off for this run.", wide=True)]
-    from trustream.report.interests import interest_panels  # needs SciPy, as a refresh does
+    from trustream.report.interests import interest_charts  # needs SciPy, as a refresh does
 
-    return interest_panels(refresh, associations)
+    return interest_charts(refresh, associations)
 
 
 def _title(logs: Sequence[str]) -> str:
@@ -89,7 +91,7 @@ def _title(logs: Sequence[str]) -> str:
 
 def _subtitle(summary: Summary) -> str:
     counts = {"event": summary.events, "user": summary.users, "scored link": summary.scored}
-    return " · ".join(counting(count, noun) for noun, count in counts.items() if count)
+    return " · ".join(plural(count, noun) for noun, count in counts.items() if count)
 
 
 def _headlines(summary: Summary) -> Iterator[str]:
@@ -104,14 +106,14 @@ def _headlines(summary: Summary) -> Iterator[str]:
             yield f"<div>{_tag('dt', name)}{_tag('dd', f'{figure:.3f}')}{_tag('dd', meaning)}</div>"
 
 
-def _section(title: str, panels: list[Chart]) -> str:
-    return f"<section>{_tag('h2', title)}{''.join(map(_figure, panels))}</section>"
+def _section(title: str, charts: list[Chart]) -> str:
+    return f"<section>{_tag('h2', title)}{''.join(map(_figure, charts))}</section>"
 
 
-def _figure(panel: Chart) -> str:
-    chart = f'<div class="chart"></div>{_tag("figcaption", panel.guide)}' if panel.traces else ""
-    words = _tag("h3", panel.title) + _tag("p", panel.finding)
-    return f'<figure id="{panel.key}" class="{"wide" * panel.wide}">{words}{chart}</figure>\n'
+def _figure(chart: Chart) -> str:
+    plot = f'<div class="chart"></div>{_tag("figcaption", chart.guide)}' if chart.traces else ""
+    words = _tag("h3", chart.title) + _tag("p", chart.finding)
+    return f'<figure id="{chart.key}" class="{"wide" * chart.wide}">{words}{plot}</figure>\n'
 
 
 def _settings(settings: Mapping[str, Any]) -> Iterator[str]:
@@ -125,25 +127,21 @@ def _tag(name: str, text: str) -> str:
 
 
 def _plain(numbers: np.ndarray) -> Any:
-    """Rounded, so that the JSON is short."""
+    """Return an array as lists, rounded so that the JSON is short."""
     return numbers.astype(float).round(4).tolist()
 
 
-MOST_DOUBTS = 10
-FEW_LINKS = 200
+def _warnings(summary: Summary, logs: Sequence[str]) -> list[str]:
+    """Return what a reader should know before believing the figures."""
+    warnings = [_without_folders(each, logs) for each in summary.doubts[:MOST_WARNINGS]]
+    few = f"With only {plural(summary.scored, 'scored link')}, the figures are mostly chance."
+    return [*warnings, few] if 0 < summary.scored < FEW_LINKS else warnings
 
 
-def cautions(summary: Summary, logs: Sequence[str]) -> list[str]:
-    """What to know before believing the figures."""
-    doubts = [shareable(doubt, logs) for doubt in summary.doubts[:MOST_DOUBTS]]
-    few = f"With only {counting(summary.scored, 'scored link')}, the figures are mostly chance."
-    return [*doubts, few] if 0 < summary.scored < FEW_LINKS else doubts
+def _without_folders(message: str, logs: Sequence[str]) -> str:
+    """Remove the folders, which are private, from a message that begins with a log's path.
 
-
-def shareable(message: str, logs: Sequence[str]) -> str:
-    """A message that begins with a log's path, without the folders of whoever ran the replay.
-
-    >>> shareable("/home/ann/my logs/a.csv:7: no sign", ["a.csv"])
+    >>> _without_folders("/home/ann/my logs/a.csv:7: no sign", ["a.csv"])
     'a.csv:7: no sign'
     """
     for name in logs:
@@ -151,22 +149,22 @@ def shareable(message: str, logs: Sequence[str]) -> str:
     return clipped(message, 400)
 
 
-def rejections(summary: Summary, logs: Sequence[str]) -> Chart:
+def _rejections(summary: Summary, logs: Sequence[str]) -> Chart:
     key, title = "rejected", "Rejected input"
     read = summary.events + summary.skipped + summary.rejected
     finding = (
-        f"Of {counting(read, 'record')}: {summary.events:,} applied, {summary.skipped:,} skipped"
+        f"Of {plural(read, 'record')}: {summary.events:,} applied, {summary.skipped:,} skipped"
         f" and {summary.rejected:,} rejected."
     )
     if not summary.rejected:
         return Chart(key, title, finding, wide=True)
     by_count = sorted(summary.rejected_by_reason.items(), key=lambda entry: -entry[1])
     reasons, counts = zip(*by_count, strict=True)
-    notes = [f"{counting(count, 'record')}, {count / read:.2%} of all" for count in counts]
+    notes = [f"{plural(count, 'record')}, {count / read:.2%} of all" for count in counts]
     traces, layout = bars(reasons, counts, notes, RED, axis(visible=False), texttemplate="%{x:,}")
     layout["height"] = 16 + 30 * len(reasons)  # there is no axis to make room for
     guide = (
         "Records that were not applied, by reason. rejected.jsonl lists each one. The first was"
-        f" {shareable(summary.first_rejected or '', logs)}"
+        f" {_without_folders(summary.first_rejected or '', logs)}"
     )
     return Chart(key, title, finding, guide, traces, layout, wide=True)
