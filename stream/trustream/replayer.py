@@ -17,7 +17,7 @@ from trustream.errors import UsageError
 from trustream.ingest.files.labels import read_associations
 from trustream.ingest.files.logs import Chunk, Logs
 from trustream.model import Model, load
-from trustream.observe.quality import Review
+from trustream.observe.quality import RunQuality
 from trustream.observe.summary import Summary
 from trustream.outputs import REPORT, STATE, FolderOutput, Format, MemoryOutput, staged
 from trustream.refresh import PROFILE_SCHEMA
@@ -125,7 +125,7 @@ def run(
     model: Model, logs: Logs, outputs: FolderOutput | MemoryOutput, progress: Progress
 ) -> Findings:
     """Learn the logs, refresh the profiles, and save the state if there is a folder for it."""
-    started, engine, review, summary = time.monotonic(), model.engine, Review(), Summary()
+    started, engine, quality, summary = time.monotonic(), model.engine, RunQuality(), Summary()
 
     def learn(chunk: Chunk, share: float | None) -> None:
         to_record(chunk, engine.start(chunk.batch))
@@ -135,7 +135,7 @@ def run(
         predictions, refused = applied()
         rejected = [*chunk.dead_letters, *logs.dead_letters(refused, chunk.batch)]
         outputs.add(predictions, rejected)
-        review.update(predictions)
+        quality.update(predictions)
         summary.count(len(chunk.batch) - len(refused), chunk.skipped, rejected)
         summary.predictions += len(predictions)
 
@@ -158,12 +158,12 @@ def run(
         model.save(state)
     summary = msgspec.structs.replace(
         summary,
-        **review.overall.scores()._asdict(),
-        threshold=review.threshold,
-        drifts=len(review.drift.marks),
+        **quality.overall.scores()._asdict(),
+        threshold=quality.threshold,
+        drifts=len(quality.drift.marks),
         users=engine.users,
         links=engine.links,
         seconds=round(time.monotonic() - started, 3),
         settings=model.settings.of_models(),
     )
-    return Findings([path.name for path in logs.paths], summary, review)
+    return Findings([path.name for path in logs.paths], summary, quality)

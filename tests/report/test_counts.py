@@ -13,7 +13,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from trustream.ingest.batch import PREDICTIONS
-from trustream.observe.quality import Review, WindowQuality
+from trustream.observe.quality import RunQuality, WindowQuality
 from trustream.report.trust import calibration, evidence, precision_recall, timeline
 
 
@@ -42,7 +42,7 @@ def made_up(count):
 
 
 def quality_of(*batches):
-    quality = Review()
+    quality = RunQuality()
     for batch in batches:
         quality.update(batch)
     return quality

@@ -15,7 +15,7 @@ from prometheus_client import (
 )
 from prometheus_client.core import HistogramMetricFamily, Metric
 
-from trustream.observe.quality import PiledQuality
+from trustream.observe.quality import BufferedQuality
 from trustream_core.graph.kinds import EVENT_TYPES
 
 LATENCY_BOUNDS = np.array([0.01, 0.03, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, math.inf])
@@ -118,7 +118,7 @@ class LearnerMetrics(ReplicaMetrics):
         self._auc = self._gauge("window_auc", "AUC of recent predictions")
         self._macro_f1 = self._gauge("window_macro_f1", "Macro-F1 of recent predictions")
         self._drifts = self._counter("drift", "Times that the predictions got clearly worse")
-        self.quality, self._drifts_counted = PiledQuality(), 0
+        self.quality, self._drifts_counted = BufferedQuality(), 0
         self.latency = Latency()
         self.registry.register(self.latency)
 
@@ -135,7 +135,7 @@ class LearnerMetrics(ReplicaMetrics):
                 self._event_time.set_to_current_time()
 
     def show_quality(self) -> None:
-        quality = self.quality.settled()
+        quality = self.quality.flush()
         self._threshold.set(or_nan(quality.threshold))
         self._auc.set(or_nan(quality.window_auc))
         self._macro_f1.set(or_nan(quality.window_macro_f1))

@@ -69,7 +69,7 @@ class WindowQuality(QualityMonitor):
         return len(self.drift.marks)
 
 
-class PiledQuality:
+class BufferedQuality:
     """A `WindowQuality` that scores small batches together, because each call has a fixed cost."""
 
     def __init__(self) -> None:
@@ -81,9 +81,9 @@ class PiledQuality:
         self._buffer.append(predictions)
         self._rows += len(predictions)
         if self._rows >= BUFFER_ROWS:
-            self.settled()
+            self.flush()
 
-    def settled(self) -> WindowQuality:
+    def flush(self) -> WindowQuality:
         """Score what is buffered, and return the quality."""
         if self._rows:
             self._quality.update(pl.concat(self._buffer, rechunk=True))
@@ -104,7 +104,7 @@ def total(stretches: Sequence[Stretch]) -> ScoreCounts:
     return reduce(ScoreCounts.plus, (stretch.counts for stretch in stretches), ScoreCounts.none())
 
 
-class Review(QualityMonitor):
+class RunQuality(QualityMonitor):
     """Counts over a whole run, in bounded memory. The cut into batches changes none of them."""
 
     def __init__(self) -> None:

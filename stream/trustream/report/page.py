@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from trustream.ingest.files.text import name_of
-from trustream.observe.quality import Review
+from trustream.observe.quality import RunQuality
 from trustream.observe.summary import Summary
 from trustream.refresh import Refresh
 from trustream.refresh.digests import Associations
@@ -31,7 +31,7 @@ class Findings(NamedTuple):
     logs: Sequence[str]
     """The names of the files, without their folders."""
     summary: Summary
-    quality: Review
+    quality: RunQuality
 
 
 def write_report(
@@ -67,7 +67,7 @@ def write_report(
     path.write_text(page, "utf-8", errors="backslashreplace")  # a file's name can be any bytes
 
 
-def _trust_charts(quality: Review) -> list[Chart]:
+def _trust_charts(quality: RunQuality) -> list[Chart]:
     if not quality.stretches:
         why = "The log holds no trust or distrust to score."
         return [Chart("timeline", "No scored links", why, wide=True)]

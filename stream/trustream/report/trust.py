@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trustream.observe.quality import EVIDENCE_LEVELS, Review, Stretch, total
+from trustream.observe.quality import EVIDENCE_LEVELS, RunQuality, Stretch, total
 from trustream.observe.scores import P_TRUST, ScoreCounts, auc
 from trustream.report import charts
 from trustream.report.charts import AMBER, BLUE, GREY, RED, TEAL, Chart, Spec, axis, line, plural
@@ -21,7 +21,7 @@ FEWEST_OF_A_SIGN = 10
 """The links of each sign in an AUC. With fewer, it would show only noise."""
 
 
-def timeline(quality: Review) -> Chart:
+def timeline(quality: RunQuality) -> Chart:
     key, title = "timeline", "Quality over time"
     step = max(2, math.ceil(FEWEST_LINKS / quality.width))
     whole = int(quality.overall.decisions.sum()) // (step * quality.width)
@@ -143,7 +143,7 @@ def calibration(counts: ScoreCounts) -> Chart:
     )
 
 
-def evidence(quality: Review) -> Chart:
+def evidence(quality: RunQuality) -> Chart:
     key, title = "evidence", "Quality by evidence"
     names = [
         f"{low}\N{EN DASH}{high - 1}" if low else "none" for low, high in pairwise(EVIDENCE_LEVELS)
