@@ -1,4 +1,4 @@
-"""A learned state, ready for look-ups and for more events."""
+"""`Model`, the Python interface to a learned state: look-ups, more events, refreshes and saves."""
 
 import warnings
 from collections.abc import Mapping
@@ -10,29 +10,25 @@ import numpy as np
 import polars as pl
 
 from trustream.arguments import id_of, path_of, reading_of, settings_of, wrong_type
-from trustream.engine.state import GraphView, State, excerpt
+from trustream.engine.state import GraphView, State
 from trustream.errors import UsageError
 from trustream.ingest.checks import pair_ids, user_id
 from trustream.ingest.files.logs import Logs
 from trustream.ingest.reading import Scale
 from trustream.lookups.suggestions import DEFAULT_LIMIT, Suggestion, suggest
-from trustream.lookups.ties import Index
+from trustream.lookups.ties import TieIndex
 from trustream.records import Profile, Trust
 from trustream.refresh import Refresh, refresh
 from trustream.refresh.digests import Associations
 from trustream.settings import Settings, load_settings
-from trustream.snapshots.saves import (
-    check_not_a_service,
-    read_refresh,
-    read_save,
-    read_snapshot,
-    write_save,
-)
+from trustream.snapshots.saves import check_not_a_service, read_save, write_save
 from trustream.threads import Lock, require_pools
 from trustream_core.graph.kinds import Kind
 
 if TYPE_CHECKING:
     from trustream.engine.engine import Engine
+
+PICKLED = "settings", "refresh", "associations", "scale"
 
 
 class Model:
@@ -51,7 +47,7 @@ class Model:
         state: State | None = None,
         profiles: Refresh | None = None,
     ) -> None:
-        """`settings` takes dotted keys, as in `{"signs.rank": 16}`."""
+        """Make an empty model, or one from `state`. `settings` takes dotted keys: `signs.rank`."""
         if not isinstance(state, State | None):
             raise wrong_type("state", "an engine's export (trustream.load opens a folder)", state)
         if not isinstance(profiles, Refresh | None):
@@ -66,45 +62,49 @@ class Model:
         """Sets of labels that belong together, beside those of the users."""
         self.scale: Scale | None = state.facts.get("scale") if state else None
         """The `trust_min` and `distrust_max` with which its logs were last replayed."""
-        self._state = state
-        self._start(None)
+        self._start(state)
 
-    def _start(self, engine: "Engine | None") -> None:
-        """Set up what holds only in this process, as the index's hashes do."""
-        self._engine = engine
-        self._index: Index | None = None
+    def _start(self, state: State | None) -> None:
+        """Set up what a pickle leaves out, because it is valid only in this process."""
+        self._state = state
+        self._engine: Engine | None = None
+        self._index: TieIndex | None = None
         self._change_lock = Lock()
         """Taken first, by whatever changes the model. Look-ups go on while a refresh holds it."""
         self.engine_lock = Lock()
-        """Even a look-up writes to the engine's buffers."""
+        """Held for any use of the engine, since even a look-up writes to its buffers."""
 
     def __getstate__(self) -> dict[str, Any]:
         with self.engine_lock.held():
-            kept = {
-                name: vars(self)[name] for name in ("settings", "refresh", "associations", "scale")
-            }
-            if not self._engine:
-                return kept | {"_state": self._state}
-            require_pools()
-            return kept | {"_state": self._engine.export()}
+            if self._engine:
+                require_pools()
+            state = self._engine.export() if self._engine else self._state
+            return {name: getattr(self, name) for name in PICKLED} | {"state": state}
 
-    def __setstate__(self, kept: dict[str, Any]) -> None:
-        vars(self).update(kept)
-        self._start(vars(self).pop("engine", None))
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        vars(self).update({name: pickled[name] for name in PICKLED})
+        self._start(pickled["state"])
 
     @property
     def engine(self) -> "Engine":
-        """It is built on first use. Where there are other threads, hold `engine_lock`."""
-        return self._engine or self._build_engine()
+        """The engine, built on first use. Where there are other threads, hold `engine_lock`."""
+        if not self._engine:
+            with self.engine_lock.held():
+                if not self._engine:
+                    require_pools()
+                    from trustream.engine.engine import Engine  # a profile look-up needs no JAX
+
+                    self._engine, self._state = Engine(self.settings, self._state), None
+        return self._engine
 
     def predict(self, src: str | int, dst: str | int) -> Trust:
-        """Will `src` trust `dst`? An unknown user gets the prior, and nothing is learned."""
+        """Predict whether `src` will trust `dst`, and learn nothing. New users get the prior."""
         src, dst = pair_ids(id_of(src, "src"), id_of(dst, "dst"))
         with self.engine_lock.held():
             return self.engine.ask([src], [dst])[0]
 
     def predict_many(self, pairs: Any, **reading: Any) -> pl.DataFrame:
-        """`predict` for each row of a frame with the columns src and dst."""
+        """Return what `predict` gives for each row of a frame with the columns src and dst."""
         for name in sorted(reading.keys() & {"edge_type", "order"}):
             raise UsageError(f"predict_many takes no {name}: it answers each row, in order")
         queries = self._valid_events(pairs, reading | {"edge_type": "query"})
@@ -113,7 +113,7 @@ class Model:
         return answers.select(Trust.__struct_fields__)
 
     def suggest(self, src: str | int, limit: int = DEFAULT_LIMIT) -> list[Suggestion]:
-        """People whom `src` may trust, best first. The first call indexes the links.
+        """Return people whom `src` may trust, best first. The first call indexes the links.
 
         >>> model = Model()
         >>> _ = model.apply(pl.DataFrame({"src": ["ann", "bob"], "dst": ["bob", "eve"], "sign": 1}))
@@ -125,9 +125,8 @@ class Model:
             if not self._index:
                 require_pools()
                 # A state that was just loaded already holds the graph.
-                self._index = Index(
-                    GraphView.of(self._state) if self._state else self.engine.view()
-                )
+                view = GraphView.of(self._state) if self._state else self.engine.view()
+                self._index = TieIndex(view)
             return suggest(self._index, self.engine, src, limit)
 
     def apply(self, events: Any, **reading: Any) -> pl.DataFrame:
@@ -140,7 +139,7 @@ class Model:
         with self._change_lock.held(), self.engine_lock.held():
             # These two come first, so that they hold even if Ctrl-C ends the learning.
             if self._index and not self._index.is_outgrown(len(batch)):
-                self._index.note(batch)
+                self._index.add_events(batch)
             else:
                 self._index = None
             if self.refresh and (forgets := batch["kind"] == Kind.FORGET).any():
@@ -171,7 +170,7 @@ class Model:
             return self._refresh(view)
 
     def profile(self, user: str | int) -> Profile | None:
-        """The user's profile as of the last refresh, if they had one."""
+        """Return the user's profile as of the last refresh, if they had one."""
         user = id_of(user, "user")
         if not self.refresh:
             return None
@@ -193,21 +192,12 @@ class Model:
         with self.engine_lock.held():
             write_save(folder, self._snapshot(), self.refresh.export() if self.refresh else None)
 
-    def _build_engine(self) -> "Engine":
-        with self.engine_lock.held():
-            if not self._engine:
-                require_pools()
-                from trustream.engine.engine import Engine  # a profile look-up has no need of JAX
-
-                self._engine, self._state = Engine(self.settings, self._state), None
-            return self._engine
-
     def _refresh(self, view: GraphView) -> Refresh:
         self.refresh = refresh(view, self.settings, self.associations, self.refresh)
         return self.refresh
 
     def _snapshot(self) -> State:
-        """It holds no copy of the records, so the engine must rest until it is written."""
+        """Return the state to save. It shares the engine's arrays, so hold `engine_lock`."""
         state = self.engine.capture().state()
         ours = {"associations": [list(each) for each in self.associations], "scale": self.scale}
         return replace(state, facts=state.facts | ours)
@@ -217,15 +207,15 @@ class Model:
         reading = reading_of({"order": "file", **options})
         logs = Logs([frame], reading, self.settings.sources, self.scale)
         batch = logs.whole()
-        for doubt in logs.doubts:
-            warnings.warn(doubt, stacklevel=3)
+        for message in logs.doubts:
+            warnings.warn(message, stacklevel=3)
         return batch
 
 
 def load(
     state: str | Path, settings: Mapping[str, Any] | None = None, config: str | Path | None = None
 ) -> Model:
-    """The model in a state folder: a replay's `state`, or a service's `--state`.
+    """Return the model in a state folder: a replay's `state`, or a service's `--state`.
 
     It keeps the settings that it was learned with, but for those in `settings` and `config`.
     As in a service, a damaged snapshot is passed over with a warning if an older one is intact.
@@ -235,19 +225,3 @@ def load(
     snapshot, profiles = read_save(path_of(state, "state"))
     chosen = load_settings(overrides, config, stored=snapshot.facts["settings"])
     return Model(chosen, snapshot, Refresh.restore(profiles) if profiles else None)
-
-
-def signs_of(snapshot: State, only: list[str] | None = None) -> Model:
-    """For one look-up: the model without its profiles, and perhaps of `only` a few users."""
-    settings = load_settings(stored=snapshot.facts["settings"])
-    return Model(settings, excerpt(snapshot, only) if only else snapshot)
-
-
-def load_profiles(state: str | Path) -> Refresh | None:
-    """The last refresh in a state folder."""
-    stored = read_refresh(state)
-    return Refresh.restore(stored) if stored else None
-
-
-def newest_snapshot(state: str | Path) -> State:
-    return read_snapshot(state)

@@ -17,9 +17,9 @@ from sklearn import metrics as reference
 
 import trustream
 from tests.support import about, link
+from trustream.cli.lookups import _sign_model
 from trustream.demo import Community
 from trustream.integrations.river import SignClassifier
-from trustream.model import newest_snapshot, signs_of
 from trustream.snapshots.store import SnapshotStore
 
 LINKS = Community(80).links(1500)
@@ -110,11 +110,12 @@ def test_one_export_serves_a_refresh_and_the_saved_state(result, tmp_path):
     assert trustream.load(tmp_path).profile("u40") == model.profile("u40") is not None
 
 
-def test_a_look_up_that_loads_two_users_answers_as_the_whole_model(result, tmp_path):
+def test_a_look_up_that_loads_two_users_answers_as_the_whole_model(result, tmp_path, monkeypatch):
+    monkeypatch.setattr("trustream.compilation.use_cache", lambda: None)
     result.model.save(tmp_path)
     linked = LINKS["src", "dst"].row(-1)
     for pair in (linked, linked[::-1], ("u1", "nobody"), ("no", "body")):
-        part = signs_of(newest_snapshot(tmp_path), only=[*pair])
+        part = _sign_model(str(tmp_path), only=[*pair])
         assert part.predict(*pair) == result.model.predict(*pair)
         assert part.engine.users <= 2
 

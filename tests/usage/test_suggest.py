@@ -15,9 +15,9 @@ import trustream
 from tests.support import about, batch, engine, events, link
 from trustream.cli import app
 from trustream.demo import Community
-from trustream.lookups import suggestions
+from trustream.lookups import suggestions, ties
 from trustream.lookups.suggestions import suggest
-from trustream.lookups.ties import Index
+from trustream.lookups.ties import TieIndex
 from trustream_core.graph.kinds import Relation
 
 IDS = ["ann", "bob", "7", "007", "李雷", "eve"]
@@ -39,13 +39,13 @@ def mutuals(found):
 def two_steps_by_definition(live, user):
     pairs = [(src, dst) for src in IDS for dst in IDS if src != dst]
     stands = dict(zip(pairs, live.between(*map(list, zip(*pairs, strict=True))), strict=True))
-    ties = {
+    tied = {
         pair
         for pair, bits in stands.items()
         if bits & (Relation.TRUST | Relation.FOLLOW) and not bits & Relation.DISTRUST
     }
     free = [dst for dst in IDS if dst != user and not stands[user, dst]]
-    counts = {dst: sum({(user, via), (via, dst)} <= ties for via in IDS) for dst in free}
+    counts = {dst: sum({(user, via), (via, dst)} <= tied for via in IDS) for dst in free}
     return {dst: count for dst, count in counts.items() if count}
 
 
@@ -53,11 +53,11 @@ def two_steps_by_definition(live, user):
 def test_an_index_of_any_age_gives_exactly_the_users_two_steps_away(stream, cut):
     live = engine()
     live.apply(batch(stream[:cut]))
-    index = Index(live.view())
+    index = TieIndex(live.view())
     live.apply(later := batch(stream[cut:]))
-    with patch.object(ties, "RUN", 4):
+    with patch.object(ties, "SORT_ROWS", 4):
         for some in later.iter_slices(3):
-            index.note(some)
+            index.add_events(some)
     for user in IDS:
         found, expected = suggest(index, live, user), two_steps_by_definition(live, user)
         names = [each.user for each in found]
@@ -81,16 +81,27 @@ def test_events_count_at_once_without_a_new_index():
         assert "far" not in mutuals(model.suggest("new"))
 
 
+def test_a_follow_counts_once_the_distrust_beside_it_is_retracted():
+    live = engine()
+    follows = [link("follow", "me", "via"), link("follow", "via", "far")]
+    live.apply(batch([*follows, link("distrust", "me", "via")]))
+    index = TieIndex(live.view())
+    assert not any(mutuals(suggest(index, live, "me")).values())
+    live.apply(later := batch([link("retract", "me", "via")]))
+    index.add_events(later)
+    assert mutuals(suggest(index, live, "me")) == {"far": 1}
+
+
 def test_no_answer_depends_on_who_asked_before():
     live = engine()
-    index, crowd = Index(live.view()), [f"n{n}" for n in range(2 * suggestions.SHORTLIST)]
-    ties = [link("follow", "me", "hub"), link("follow", "other", "aside")]
-    ties += [link("follow", "hub", user) for user in crowd]
-    ties += [link("follow", "aside", user) for user in reversed(crowd)]
-    live.apply(later := batch(ties))
-    untouched = Index(engine().view())
+    index, crowd = TieIndex(live.view()), [f"n{n}" for n in range(2 * suggestions.SHORTLIST)]
+    follows = [link("follow", "me", "hub"), link("follow", "other", "aside")]
+    follows += [link("follow", "hub", user) for user in crowd]
+    follows += [link("follow", "aside", user) for user in reversed(crowd)]
+    live.apply(later := batch(follows))
+    untouched = TieIndex(engine().view())
     for each in index, untouched:
-        each.note(later)
+        each.add_events(later)
     suggest(index, live, "other")
     assert suggest(index, live, "me") == suggest(untouched, live, "me")
 
@@ -102,7 +113,7 @@ def test_a_pickled_model_suggests_the_same_in_another_process():
         assert pickle.loads(pickled).suggest("me") == before
 
 
-def test_more_mutuals_a_link_back_and_a_good_name_each_rank_higher():
+def test_more_mutuals_a_link_back_and_a_good_reputation_each_rank_higher():
     def first(*more):
         paths = [link("follow", "me", "via"), *(link("follow", "via", end) for end in "ab")]
         # Later users, so that those above are equally old.
@@ -115,7 +126,7 @@ def test_more_mutuals_a_link_back_and_a_good_name_each_rank_higher():
         assert first(*(link("distrust", f"critic{n}", other) for n in range(5))) == best
 
 
-def test_a_new_user_gets_those_who_are_in_demand():
+def test_a_new_user_gets_those_who_are_popular():
     fans = [link("trust", f"fan{n}", star) for n in range(9) for star in ("star", "gone")]
     model = learned(link("trust", "old", "plain"), *fans, about("forget", "gone"))
     assert list(mutuals(model.suggest("new")).items()) == [("star", 0), ("plain", 0)]

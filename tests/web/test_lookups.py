@@ -60,9 +60,9 @@ def held_up(owner, method):
         st.lists(st.lists(events(), min_size=1, max_size=5), max_size=2), min_size=4, max_size=6
     )
 )
-def test_both_engines_stay_what_one_would_be(showings):
+def test_both_engines_stay_what_one_would_be(updates):
     follower, single = Follower(), engine()
-    for steps in showings:
+    for steps in updates:
         follower.take(*steps)
         for step in steps:
             single.apply(batch(step))
@@ -89,12 +89,12 @@ def test_a_look_up_waits_neither_for_a_batch_nor_for_a_new_model(method):
 
 
 def test_a_rebuild_holds_up_nothing_and_misses_nothing(monkeypatch):
-    monkeypatch.setattr(served, "REST", 0)
+    monkeypatch.setattr(served, "REBUILD_PAUSE", 0)
     follower = Follower()
     with held_up(Capture, "view") as entered:
         follower.take([link("trust", "ann", "bob"), link("trust", "ann", "gone")])
         assert entered.wait(60)
-        monkeypatch.setattr(served, "REST", 1e12)
+        monkeypatch.setattr(served, "REBUILD_PAUSE", 1e12)
         follower.take([link("follow", "bob", "eve"), about("forget", "gone")])
         assert (follower.suggested("ann"), follower.suggested("new")) == (["eve"], [])
     assert wait_until(lambda: follower.take() or follower.suggested("new"), "the index") == ["bob"]

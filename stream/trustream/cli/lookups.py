@@ -25,7 +25,7 @@ def predict(src: str, dst: str, state: State, as_json: AsJson = False) -> None:
     from trustream.cli.display import print_json, print_table
     from trustream.ingest.checks import pair_ids
 
-    answer = _signs(state, only=[*pair_ids(src, dst)]).predict(src, dst)
+    answer = _sign_model(state, only=[*pair_ids(src, dst)]).predict(src, dst)
     if as_json:
         print_json(answer)
     else:
@@ -47,7 +47,7 @@ def suggest(
     from trustream.cli.display import print_json, print_table
     from trustream.lookups.suggestions import Suggestion
 
-    found = _signs(state).suggest(src, limit)
+    found = _sign_model(state).suggest(src, limit)
     if as_json:
         print_json(found)
     else:
@@ -61,32 +61,20 @@ def profile(user: str, state: State, as_json: AsJson = False) -> None:
     """
     from trustream.cli.display import print_json, print_profile
     from trustream.ingest.checks import user_id
-    from trustream.model import load_profiles
+    from trustream.refresh import Refresh
+    from trustream.snapshots.saves import read_refresh
 
-    refresh = load_profiles(state)
-    if refresh is None:
+    if not (stored := read_refresh(state)):
         raise TrustreamError(
             f"{state} holds no profiles: it was made with --no-profiles, or not refreshed yet"
         )
+    refresh = Refresh.restore(stored)
     if (found := refresh.profile(user_id(user))) is None:
         raise TrustreamError(f"{user!r} has no profile in {state}")
     if as_json:
         print_json(found)
     else:
         print_profile(found)
-
-
-def _signs(state: str, only: list[str] | None = None) -> "Model":
-    from concurrent.futures import ThreadPoolExecutor
-
-    from trustream.compilation import use_cache
-    from trustream.model import newest_snapshot, signs_of
-
-    # The thread only reads: importing JAX changes NumPy, and breaks an import of its parts.
-    with ThreadPoolExecutor(1) as beside:
-        snapshot = beside.submit(newest_snapshot, state)
-        use_cache()  # importing JAX takes as long as reading a million users
-    return signs_of(snapshot.result(), only)
 
 
 def config(settings: SettingsOptions, as_json: AsJson = False) -> None:
@@ -98,11 +86,27 @@ def config(settings: SettingsOptions, as_json: AsJson = False) -> None:
 
     from trustream.cli.display import print_json
 
+    tree = settings.load().model_dump(mode="json", exclude_none=not as_json)  # TOML has no null
     if as_json:
-        print_json(settings.load().model_dump(mode="json"))
+        print_json(tree)
     else:
-        tree = settings.load().model_dump(mode="json", exclude_none=True)
         print(msgspec.toml.encode(tree).decode(), end="")
+
+
+def _sign_model(state: str, only: list[str] | None = None) -> "Model":
+    """Load a state without its profiles, and perhaps `only` a few of its users."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from trustream.compilation import use_cache
+    from trustream.engine.state import excerpt
+    from trustream.model import Model
+    from trustream.snapshots.saves import read_snapshot
+
+    # The thread only reads: importing JAX changes NumPy, and breaks an import of its parts.
+    with ThreadPoolExecutor(1) as thread:
+        snapshot = thread.submit(read_snapshot, state)
+        use_cache()  # importing JAX takes as long as reading a million users
+    return Model(state=excerpt(snapshot.result(), only) if only else snapshot.result())
 
 
 COMMANDS = [predict, suggest, profile, config]

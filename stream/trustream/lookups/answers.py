@@ -1,4 +1,4 @@
-"""What the look-ups take and return."""
+"""The bodies of the requests, answers and errors of look-ups over HTTP."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""The ranking: how likely a link is, times the odds that it would be trust.
+"""Suggestions, ranked by how likely a link is, times the odds that it would be trust.
 
     score = closeness * activity * (20 if they already trust or follow the user) * p / (1 - p)
 
@@ -15,17 +15,18 @@ from numpy.typing import NDArray
 
 from trustream.arguments import wrong_type
 from trustream.errors import UsageError
-from trustream.lookups.ties import MAX_TIES, TIE, Index, Positions
+from trustream.lookups.ties import Positions, TieIndex, is_tie
 from trustream.records import Trust
-from trustream_core.graph.kinds import Relation
 
 DEFAULT_LIMIT = 10
 MAX_LIMIT = 100
+MAX_TIES = 1000
+"""How many of a user's ties a suggestion starts from."""
 MAX_PATHS = 50_000
 SHORTLIST = 200
 """How many candidates the sign model is asked about."""
 RECIPROCITY = 20
-SUREST = 1 - 1e-6
+MAX_P_TRUST = 1 - 1e-6
 
 
 class Suggestion(msgspec.Struct, frozen=True):
@@ -36,8 +37,8 @@ class Suggestion(msgspec.Struct, frozen=True):
     mutuals: int
 
 
-class Facts(Protocol):
-    """What an engine knows at this moment."""
+class EngineQueries(Protocol):
+    """What a search asks of an `Engine`, or of a server's `DoubleBuffer`."""
 
     keeps_links: bool
 
@@ -46,73 +47,70 @@ class Facts(Protocol):
     def knows(self, users: list[str]) -> NDArray[np.bool_]: ...
 
 
-def suggest(index: Index, facts: Facts, user: str, limit: int = DEFAULT_LIMIT) -> list[Suggestion]:
-    """The best users two steps away or, if there are none, the best of those who are in demand."""
+def suggest(
+    index: TieIndex, engine: EngineQueries, user: str, limit: int = DEFAULT_LIMIT
+) -> list[Suggestion]:
+    """Return the best users two steps away or, if there are none, the best popular users."""
     if not isinstance(limit, int | np.integer):
         raise wrong_type("limit", "an integer", limit)
     if not 1 <= limit <= MAX_LIMIT:
         raise UsageError(f"limit must be from 1 to {MAX_LIMIT}")
-    if not facts.keeps_links:
+    if not engine.keeps_links:
         raise UsageError(
             "suggestions need links, and a model learned with both --preset paper and"
             " --no-profiles keeps none"
         )
-    search = _Search(index.for_a_search(), facts, user)
+    search = _Search(index.for_one_search(), engine, user)
     return list(islice(search.two_steps_away(), limit)) or list(islice(search.popular(), limit))
 
 
 class _Search:
-    def __init__(self, index: Index, facts: Facts, user: str) -> None:
-        self._index, self._facts, self._user = index, facts, user
+    def __init__(self, index: TieIndex, engine: EngineQueries, user: str) -> None:
+        self._index, self._engine, self._user = index, engine, user
 
     def two_steps_away(self) -> Iterator[Suggestion]:
         index = self._index
         (near,) = index.targets([self._user], MAX_TIES)
         names = np.array(index.ids(near), object)
-        stands = _is_tie(self._facts.between([self._user] * len(near), names.tolist()))
+        stands = is_tie(self._engine.between([self._user] * len(near), names.tolist()))
         near, names = near[stands], names[stands]
         if not len(near):
             return
         onwards = index.targets(names.tolist(), MAX_PATHS // len(near))
         counts = list(map(len, onwards))
-        ends, by_way_of = np.concatenate(onwards), np.arange(len(near)).repeat(counts)
+        ends, via = np.concatenate(onwards), np.arange(len(near)).repeat(counts)
         weights = (1 + np.maximum(index.ties.count(near), counts)) ** -0.5
         candidates, which = np.unique(ends, return_inverse=True)
-        closeness = np.bincount(which, weights[by_way_of])
+        closeness = np.bincount(which, weights[via])
         for candidate, answer in self._ranked(candidates, closeness):
-            mutuals = names[by_way_of[ends == candidate]].tolist()
-            if standing := _is_tie(self._facts.between(mutuals, [answer.dst] * len(mutuals))).sum():
-                yield Suggestion(answer.dst, answer.p_trust, int(standing))
+            mutuals = names[via[ends == candidate]].tolist()
+            if count := is_tie(self._engine.between(mutuals, [answer.dst] * len(mutuals))).sum():
+                yield Suggestion(answer.dst, answer.p_trust, int(count))
 
     def popular(self) -> Iterator[Suggestion]:
         popular = self._index.popular
         for _, answer in self._ranked(popular, np.ones(len(popular))):
-            if self._facts.knows([answer.dst])[0]:
+            if self._engine.knows([answer.dst])[0]:
                 yield Suggestion(answer.dst, answer.p_trust, 0)
 
     def _ranked(
         self, candidates: Positions, closeness: NDArray[Any]
     ) -> Iterator[tuple[int, Trust]]:
-        """The most promising candidates to whom the user has no link, best first."""
-        index, facts, me = self._index, self._facts, self._index.positions([self._user]).item()
-        promise = closeness * index.activity(candidates)
-        guess = promise * np.where(index.ties.holds(candidates, me), RECIPROCITY, 1)
+        """Yield the shortlisted candidates to whom the user has no link, best first."""
+        index, engine, me = self._index, self._engine, self._index.positions([self._user]).item()
+        link_score = closeness * index.activity(candidates)
+        estimate = link_score * np.where(index.ties.holds(candidates, me), RECIPROCITY, 1)
         # Those whom the index takes to be linked go last, and not out: the link may be gone.
-        guess[index.ties.holds(me, candidates) | index.others.holds(me, candidates)] = 0
-        best = np.argsort(-guess, stable=True)[:SHORTLIST]
+        estimate[index.ties.holds(me, candidates) | index.others.holds(me, candidates)] = 0
+        best = np.argsort(-estimate, stable=True)[:SHORTLIST]
         best = best[candidates[best] != me]
 
         names, user = index.ids(candidates[best]), [self._user] * len(best)
-        answers = facts.ask(user, names)
-        p_trust = np.array([answer.p_trust for answer in answers]).clip(max=SUREST)
-        returned = np.where(_is_tie(facts.between(names, user)), RECIPROCITY, 1)
-        score = promise[best] * returned * p_trust / (1 - p_trust)
-        is_free = facts.between(user, names) == 0
+        answers = engine.ask(user, names)
+        p_trust = np.array([answer.p_trust for answer in answers]).clip(max=MAX_P_TRUST)
+        reciprocity = np.where(is_tie(engine.between(names, user)), RECIPROCITY, 1)
+        score = link_score[best] * reciprocity * p_trust / (1 - p_trust)
+        is_unlinked = engine.between(user, names) == 0
         for at in np.argsort(-score, stable=True):
-            if is_free[at]:
+            if is_unlinked[at]:
                 yield candidates[best[at]], answers[at]
-
-
-def _is_tie(relations: NDArray[np.uint32]) -> NDArray[np.bool_]:
-    """To follow someone whom one distrusts is no recommendation."""
-    return (relations & TIE != 0) & (relations & int(Relation.DISTRUST) == 0)
