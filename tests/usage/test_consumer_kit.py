@@ -1,5 +1,6 @@
 """What consumers get without a broker: schemas, light imports and clear refusals."""
 
+import asyncio
 import importlib
 import json
 import re
@@ -10,18 +11,19 @@ from types import SimpleNamespace
 
 import msgspec
 import pytest
+from faust.transport.drivers import aiokafka as driver
 from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from typer.testing import CliRunner
 
+from tests.usage.renaming import rename_member
 from trustream.cli import app
-from trustream.errors import UsageError
+from trustream.errors import TrustreamError, UsageError
 from trustream.ingest.json_events import decode_events
 from trustream.integrations.client import Client
 from trustream.integrations.faust import App
-from trustream.integrations.schemas import OUTPUTS
-from trustream.integrations.wire import encode_event
+from trustream.integrations.serialization import OUTPUTS, encode_event
 from trustream.records import LINK_TYPES, USER_TYPES, Profile
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -102,6 +104,17 @@ def test_a_missing_extra_is_named(monkeypatch, extra, library):
 def test_the_client_refuses_to_read_uncommitted_records():
     with pytest.raises(UsageError, match="isolation_level"):
         Client("127.0.0.1:1", isolation_level="read_uncommitted")
+
+
+@pytest.mark.parametrize("member", ["_new_consumer_thread", "_read_offset", "_add_gap"])
+def test_a_faust_whose_consumer_has_changed_is_refused(member, monkeypatch):
+    async def make_consumer():
+        return App("test", "127.0.0.1:1").consumer
+
+    assert asyncio.run(make_consumer())
+    rename_member(monkeypatch, driver.Consumer, member)
+    with pytest.raises(TrustreamError, match="cannot read committed records only"):
+        asyncio.run(make_consumer())
 
 
 def test_faust_serves_no_page_beyond_loopback():

@@ -1,14 +1,14 @@
 """Send events and read the answers, on kafka-python. It needs the extra `client`."""
 
-from collections.abc import Generator
-from contextlib import closing, suppress
-from functools import cached_property
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from trustream.errors import TrustreamError, UsageError
 from trustream.integrations.client_config import ClientConfig
-from trustream.integrations.wire import Event, Record, decode, encode_event
+from trustream.integrations.serialization import Event, decode, encode_event
 from trustream.records import DeadLetter, LinkEvent, Prediction, Profile, UserEvent
 
 try:
@@ -64,12 +64,12 @@ class Client:
         if refused := sorted(options.keys() - known):
             raise UsageError(f"not an option of kafka-python that may be set: {', '.join(refused)}")
         own_login = "security_protocol" in options
-        self._connection = ClientConfig(bootstrap_servers, prefix, kafka_config, own_login)
-        self._cluster = self._connection.cluster
+        self._config = ClientConfig(bootstrap_servers, prefix, kafka_config, own_login)
+        self._cluster = self._config.cluster
         self._options = {
-            "bootstrap_servers": self._connection.servers,
+            "bootstrap_servers": self._config.servers,
             "allow_auto_create_topics": False,
-            **self._connection.security,
+            **self._config.security,
             **options,
         }
 
@@ -84,60 +84,52 @@ class Client:
             producer.close()
 
     def send(self, *events: Event) -> None:
-        """Returns once the brokers have them all. If one is not an event, none is sent."""
+        """Send events, and wait until the brokers have them. If one is invalid, none is sent."""
         records = list(map(encode_event, events))
         try:
             sent = [self._producer.send(self._cluster.events, v, key) for key, v in records]
-            for receipt in sent:
-                receipt.get()
+            for future in sent:
+                future.get()
         except KafkaError as error:
             raise TrustreamError(f"Kafka did not take every event: {error}") from error
 
     def predictions(
         self, *, group: str | None = None, start: Start = "earliest", follow: bool = True
     ) -> Generator[Prediction, None, None]:
-        """Those of one `src` come in order, and `seq` gives the order of them all."""
-        return self._records(Prediction, self._cluster.predictions, group, start, follow)
+        """Yield predictions. Those of one `src` come in order, and `seq` orders them all."""
+        topic = self._cluster.predictions
+        return self._records(topic, partial(decode, Prediction), group, start, follow)
 
     def dead_letters(
         self, *, group: str | None = None, start: Start = "earliest", follow: bool = True
     ) -> Generator[DeadLetter, None, None]:
-        return self._records(DeadLetter, self._cluster.dead_letters, group, start, follow)
+        topic = self._cluster.dead_letters
+        return self._records(topic, partial(decode, DeadLetter), group, start, follow)
 
     def profiles(
         self, *, group: str | None = None, start: Start = "earliest", follow: bool = True
     ) -> Generator[tuple[str, Profile | None], None, None]:
-        """Each change: a user, and their profile, or None once they are forgotten."""
-        with closing(self._messages(self._cluster.profiles, group, start, follow)) as messages:
-            for message in messages:
-                yield message.key.decode(), decode(Profile, message) if message.value else None
+        """Yield each change: a user, and their profile, or None once they are forgotten."""
+        return self._records(self._cluster.profiles, _profile_change, group, start, follow)
 
     def profile_table(self) -> dict[str, Profile]:
-        """Every user's profile as it is now."""
+        """Return every user's profile as it is now."""
         latest = dict(self.profiles(follow=False))
         return {user: profile for user, profile in latest.items() if profile}
 
     @cached_property
     def _producer(self) -> Any:
-        self._connection.check(self._cluster.events, "Write")
+        self._config.check(self._cluster.events, "Write")
         return self._open(KafkaProducer, enable_idempotence=True)
 
     def _open(self, kind: Any, **needed: Any) -> Any:
-        return kind(
-            **{k: v for k, v in self._options.items() if k in kind.DEFAULT_CONFIG}, **needed
-        )
+        options = {k: v for k, v in self._options.items() if k in kind.DEFAULT_CONFIG}
+        return kind(**options, **needed)
 
     def _records(
-        self, record: type[Record], topic: str, group: str | None, start: Start, follow: bool
-    ) -> Generator[Record, None, None]:
-        with closing(self._messages(topic, group, start, follow)) as messages:
-            for message in messages:
-                yield decode(record, message)
-
-    def _messages(
-        self, topic: str, group: str | None, start: Start, follow: bool
+        self, topic: str, parse: Callable[[Any], Any], group: str | None, start: Start, follow: bool
     ) -> Generator[Any, None, None]:
-        self._connection.check(topic, "Read")
+        self._config.check(topic, "Read")
         try:
             with self._open(
                 KafkaConsumer,
@@ -146,12 +138,16 @@ class Client:
                 enable_auto_commit=False,
                 auto_offset_reset=start,
             ) as consumer:
-                yield from _read(consumer, topic, follow)
+                yield from _read(consumer, topic, parse, follow)
         except KafkaError as error:
             raise TrustreamError(f"cannot read {topic}: {error}") from error
 
 
-def _read(consumer: Any, topic: str, follow: bool) -> Generator[Any, None, None]:
+def _profile_change(message: Any) -> tuple[str, Profile | None]:
+    return message.key.decode(), decode(Profile, message) if message.value else None
+
+
+def _read(consumer: Any, topic: str, parse: Callable[[Any], Any], follow: bool) -> Iterator[Any]:
     if not (numbers := consumer.partitions_for_topic(topic)):
         raise TrustreamError(f"there is no topic {topic} that this user may read")
     ends = consumer.end_offsets([TopicPartition(topic, number) for number in numbers])
@@ -165,7 +161,7 @@ def _read(consumer: Any, topic: str, follow: bool) -> Generator[Any, None, None]
         try:
             for partition, messages in batches.items():
                 for message in messages:
-                    yield message
+                    yield parse(message)
                     handled[partition] = message.offset + 1
         finally:
             if consumer.config["group_id"] and handled != committed:
@@ -176,6 +172,6 @@ def _read(consumer: Any, topic: str, follow: bool) -> Generator[Any, None, None]
 
 
 def _has_reached(consumer: Any, ends: dict[Any, int]) -> bool:
-    """Offsets have gaps, so only positions tell. A member that has no partition yet waits."""
+    """Return whether partitions are assigned, and their positions have reached `ends`."""
     assigned = consumer.assignment()
     return bool(assigned) and all(consumer.position(p) >= ends.get(p, 0) for p in assigned)

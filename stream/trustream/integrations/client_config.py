@@ -30,7 +30,7 @@ class ClientConfig:
         self._own_login = own_login
 
     def check(self, topic: str, operation: str) -> None:
-        """Both libraries answer a wrong password or topic with a long wait, and no cause."""
+        """Raise for a wrong password or topic, where both libraries wait and give no cause."""
         if not self._own_login:
             require(Admin(self.cluster), [Acl("topic", topic, operation)])
 
@@ -42,7 +42,7 @@ def _security(properties: Mapping[str, str]) -> dict[str, Any]:
         options["ssl_context"] = _tls(properties)
     if protocol.startswith("SASL"):
         if properties.get("sasl.mechanism") not in MECHANISMS:
-            raise _beyond_the_file(f"a sasl.mechanism other than {', '.join(MECHANISMS)}")
+            raise _unsupported(f"a sasl.mechanism other than {', '.join(MECHANISMS)}")
         options["sasl_mechanism"] = properties["sasl.mechanism"]
         options["sasl_plain_username"] = properties.get("sasl.username")
         options["sasl_plain_password"] = properties.get("sasl.password")
@@ -52,7 +52,7 @@ def _security(properties: Mapping[str, str]) -> dict[str, Any]:
 def _tls(properties: Mapping[str, str]) -> ssl.SSLContext:
     for name in UNTRANSLATED:
         if name in properties:
-            raise _beyond_the_file(name)
+            raise _unsupported(name)
     get = properties.get
     authority = get("ssl.ca.location", "probe")
     trusted: dict[str, Any] = {"capath" if Path(authority).is_dir() else "cafile": authority}
@@ -74,7 +74,7 @@ def _tls(properties: Mapping[str, str]) -> ssl.SSLContext:
     return context
 
 
-def _beyond_the_file(what: str) -> UsageError:
+def _unsupported(what: str) -> UsageError:
     return UsageError(
         f"for {what}, give the library's own security options instead of kafka_config"
     )

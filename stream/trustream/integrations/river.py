@@ -27,7 +27,7 @@ FEATURES = ("src", "dst", "ts")
 KINDS = dict.fromkeys([True, "trust"], Kind.TRUST) | dict.fromkeys(
     [False, -1, "distrust"], Kind.DISTRUST
 )
-MOST_WAITING = 4096
+MAX_PENDING = 4096
 NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?(e[+-]?[0-9]+)?")
 
 
@@ -39,7 +39,7 @@ class SignClassifier(base.Classifier):
     Parameters
     ----------
     preset
-        `paper` for the model as published.
+        `paper` for the paper's model.
     settings
         Dotted keys, as in `{"signs.rank": 16}`.
 
@@ -57,53 +57,53 @@ class SignClassifier(base.Classifier):
         self.preset = preset
         self.settings = settings
         self._model = Model(with_flags(settings_of(settings), preset))
-        self._waiting: list[Link] = []
+        self._pending: list[Link] = []
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        # It goes to the engine with the next question, as one call takes as long as two events.
+        # It goes to the engine with the next prediction, as one call takes as long as two events.
         link = _link(_kind(y), x)
         with self._model.engine_lock.held():
-            self._waiting.append(link)
-            if len(self._waiting) >= MOST_WAITING:
-                self._tell()
+            self._pending.append(link)
+            if len(self._pending) >= MAX_PENDING:
+                self._apply_pending()
 
     def predict_proba_one(self, x: dict[Any, Any], **_: Any) -> dict[Any, float]:
-        p_trust = self._ask(x).p_trust
+        p_trust = self._predict(x).p_trust
         return {False: 1 - p_trust, True: p_trust}
 
     def predict_one(self, x: dict[Any, Any], **_: Any) -> bool:
-        """Decided by the tracked threshold, which is seldom one half."""
-        return self._ask(x).predicted == "trust"
+        """Predict by the tracked threshold, which is seldom one half."""
+        return self._predict(x).predicted == "trust"
 
     def learn_many(self, X: Any, y: Any) -> None:  # noqa: N803
         features, labels = _features(X), listed(y, "y", "a series or a list of labels")
         if len(labels) != len(features):
             raise UsageError(f"X has {len(features)} rows, and y has {len(labels)}")
         types = pl.Series([_kind(label).name for label in labels], dtype=pl.String)
-        self._catch_up().apply(features.with_columns(type=types))
+        self._flushed().apply(features.with_columns(type=types))
 
     def predict_proba_many(self, X: Any) -> Any:  # noqa: N803
-        p_trust = self._catch_up().predict_many(_features(X))["p_trust"].to_numpy().astype(float)
+        p_trust = self._flushed().predict_many(_features(X))["p_trust"].to_numpy().astype(float)
         return to_native_frame({False: 1 - p_trust, True: p_trust}, like=into_frame(X))
 
     def predict_many(self, X: Any) -> Any:  # noqa: N803
-        predicted = self._catch_up().predict_many(_features(X))["predicted"] == "trust"
+        predicted = self._flushed().predict_many(_features(X))["predicted"] == "trust"
         return to_native_series(predicted.to_numpy(), name=None, like=into_frame(X))
 
-    def _ask(self, x: dict[Any, Any]) -> Trust:
+    def _predict(self, x: dict[Any, Any]) -> Trust:
         query = _link(Kind.QUERY, x)
         with self._model.engine_lock.held():
-            self._waiting.append(query)
-            return self._tell()[-1]
+            self._pending.append(query)
+            return self._apply_pending()[-1]
 
-    def _catch_up(self) -> Model:
+    def _flushed(self) -> Model:
         with self._model.engine_lock.held():
-            if self._waiting:
-                self._tell()
+            if self._pending:
+                self._apply_pending()
         return self._model
 
-    def _tell(self) -> list[Trust]:
-        engine, links, self._waiting = self._model.engine, self._waiting, []
+    def _apply_pending(self) -> list[Trust]:
+        engine, links, self._pending = self._model.engine, self._pending, []
         if not lost_pools:
             return engine.tell(links)
         with without_compiling():  # which holds only in this thread, where few events stay

@@ -12,11 +12,14 @@ from itertools import islice
 
 import msgspec
 import pytest
+from aiokafka import AIOKafkaConsumer
 from confluent_kafka import TopicPartition
+from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread
 
 from tests.service.rig.audit import read_topic
 from tests.service.rig.broker import ROOT, free_port, listens
 from tests.service.rig.waiting import PATIENCE, wait_until
+from tests.usage.renaming import rename_member
 from trustream.errors import TrustreamError, UsageError
 from trustream.integrations.client import Client, LinkEvent, UserEvent
 from trustream.integrations.faust import App
@@ -136,6 +139,25 @@ def test_the_client_names_a_wrong_password_a_missing_acl_and_a_foreign_record(ou
     deliver(outputs.cluster, [Records(outputs.cluster.dead_letters, [None], [b"[]"])])
     with pytest.raises(TrustreamError, match="dead-letters:0:0 is not a DeadLetter"):
         next(outputs.client().dead_letters())
+
+
+@pytest.mark.parametrize(
+    ("owner", "member"),
+    [(AIOKafkaConsumer, "_isolation_level"), (AIOKafkaConsumerThread, "_create_consumer")],
+)
+def test_a_faust_app_that_would_read_aborted_records_does_not_start(
+    outputs, owner, member, monkeypatch, tmp_path
+):
+    async def start():
+        app = App("changed", kafka_config=outputs.account.file(), datadir=tmp_path)
+        try:
+            await app.consumer.start()
+        finally:
+            await app.consumer.stop()
+
+    rename_member(monkeypatch, owner, member)
+    with pytest.raises(TrustreamError, match="_isolation_level is missing or has changed"):
+        asyncio.run(start())
 
 
 def test_the_faust_example_joins_committed_distrust_with_live_profiles(outputs, operator, tmp_path):

@@ -1,4 +1,4 @@
-"""Typed records as Kafka's keys and values, for both consumer libraries."""
+"""The records as Kafka's keys and values, and their JSON Schemas for other languages."""
 
 from collections.abc import Mapping
 from typing import Any, TypeVar
@@ -6,15 +6,27 @@ from typing import Any, TypeVar
 import msgspec
 
 from trustream.errors import TrustreamError, UsageError
-from trustream.records import USER_TYPES, USERS_OF, LinkEvent, UserEvent
+from trustream.records import (
+    USER_TYPES,
+    USERS_OF,
+    DeadLetter,
+    LinkEvent,
+    Prediction,
+    Profile,
+    UserEvent,
+    UserId,
+)
 from trustream_core.graph.kinds import EVENT_TYPES
 
 Event = LinkEvent | UserEvent | Mapping[str, Any]
 Record = TypeVar("Record")
 
+OUTPUTS = {"prediction": Prediction, "profile": Profile, "dead-letter": DeadLetter}
+DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+
 
 def encode_event(event: Event) -> tuple[bytes, bytes]:
-    """Its key and its value. The key keeps each user's own events in order.
+    """Check an event, and return its key and value. The key keeps each user's events in order.
 
     >>> encode_event({"type": "trust", "src": 7, "dst": "bob"})
     (b'7', b'{"type":"trust","src":7,"dst":"bob"}')
@@ -36,7 +48,7 @@ def encode_event(event: Event) -> tuple[bytes, bytes]:
 
 
 def decode(record: type[Record], message: Any) -> Record:
-    """`message` is kafka-python's or aiokafka's."""
+    """Return the record in a message of kafka-python or aiokafka."""
     try:
         return msgspec.json.decode(message.value or b"", type=record)
     except (msgspec.DecodeError, UnicodeError) as error:
@@ -44,3 +56,25 @@ def decode(record: type[Record], message: Any) -> Record:
         raise TrustreamError(
             f"the record at {origin} is not a {record.__name__}: {error}"
         ) from None
+
+
+def schema_of(name: str) -> dict[str, Any]:
+    """Return a record's schema. It allows unknown fields, which a later release may add.
+
+    >>> schema_of("dead-letter")["required"]
+    ['reason', 'detail', 'origin', 'raw']
+    """
+    if name == "event":
+        return DIALECT | {"title": "Event", "oneOf": list(map(_event, USERS_OF))}
+    return DIALECT | _object(OUTPUTS[name])
+
+
+def _object(record: type) -> dict[str, Any]:
+    return msgspec.json.schema(record)["$defs"][record.__name__]
+
+
+def _event(record: type[LinkEvent | UserEvent]) -> dict[str, Any]:
+    schema = _object(record)
+    schema["required"] += USERS_OF[record]
+    schema["properties"] |= dict.fromkeys(USERS_OF[record], msgspec.json.schema(UserId))
+    return schema
