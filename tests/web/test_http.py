@@ -14,14 +14,17 @@ import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.server import ServerState
 
 from tests.support import batch, engine, link
+from tests.usage.renaming import rename_member
 from tests.web.client import TOKEN, Client
+from trustream.errors import TrustreamError
 from trustream.lookups.served import Lookups
 from trustream.records import Profile
-from trustream.web.connection import MAX_HEAD_BYTES
-from trustream.web.host import hosting
-from trustream.web.metrics import LookupMetrics
+from trustream.web.connection import MAX_HEAD_BYTES, USED_MEMBERS
+from trustream.web.host import LookupMetrics, hosting
 
 BIG = 2**64 - 1
 ODD = ["007", "null", "1e5", "a b+c&d=%", "李雷", "😀"]
@@ -38,8 +41,10 @@ CLEAN = json.dumps({"pairs": [{"src": "7", "dst": str(BIG)}, {"src": "7", "dst":
 @contextmanager
 def served(lookups, token=None):
     metrics = LookupMetrics(lookups.age)
-    listener = socket.create_server(("127.0.0.1", 0))
-    with hosting(listener, token and token.encode(), lookups, metrics):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        hosting(listener, token and token.encode(), lookups, metrics),
+    ):
         yield Client(listener.getsockname()[1], token), metrics.registry
 
 
@@ -143,6 +148,7 @@ def test_a_large_body_is_refused_before_it_is_sent(client):
         ("GET /v1/trust?src=a&dst=", "400 bad_field: dst"),
         ("GET /v1/trust?src=a&dst=a", "the same user"),
         ("GET /v1/trust?src=a&dst=b&dst=c", "dst is given more than once"),
+        ("GET /v1/suggestions?user=a&limit=1&limit=2", "limit is given more than once"),
         ("GET /v1/trust?src=a&dst=%E9", "400 bad_encoding"),
         ("GET /v1/suggestions?user=a&limit=101", "limit: Expected `int` <= 100"),
         ("GET /v1/profile?user=eve", "404 no_profile"),
@@ -201,6 +207,14 @@ def test_requests_that_offer_http2_as_javas_do_are_answered_in_turn(client):
     assert (replies.count(b'"standing":"distrust"'), replies.count(b'"dst":"bob"')) == (2, 2)
 
 
+def test_a_client_that_waits_to_send_its_body_is_told_to_go_on(client):
+    head = f"POST /v1/trust {HTTP}Expect: 100-continue\r\nContent-Length: 2\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", client.port), timeout=60) as connection:
+        for sent, status in ((head, b"100"), ("[]", b"200")):
+            connection.sendall(sent.encode())
+            assert connection.recv(4096).split()[1] == status
+
+
 def test_a_head_at_the_limit_is_answered(client):
     start = f"GET /v1/trust?src=7&dst=bob {HTTP}Connection: close\r\nCookie: "
     assert exchange(client, padded(start, MAX_HEAD_BYTES - 4), "\r\n\r\n").startswith(
@@ -248,6 +262,8 @@ def test_only_the_token_opens_and_requests_are_counted_without_user_data(lookups
     count = registry.get_sample_value
     assert count("trustream_lookups_total", {"route": "profile", "status": "401"}) == 4
     assert count("trustream_lookup_seconds_count", {"route": "profile"}) == 5
+    for route in ("trust", "trust_many", "suggestions", "other"):
+        assert count("trustream_lookups_total", {"route": route, "status": "500"}) == 0
     assert "bob" not in repr(list(registry.collect()))
 
 
@@ -266,8 +282,8 @@ def test_a_server_refuses_until_it_has_a_model_and_is_ready_only_while_fresh(liv
 @pytest.mark.parametrize(
     "sent", ["", "GET /v1/tr", f"POST /v1/trust {HTTP}Content-Length: 9\r\n\r\n["]
 )
-def test_a_connection_that_finishes_no_request_is_closed(lookups, sent):
-    with patch("trustream.web.connection.REQUEST_SECONDS", 0.05), served(lookups) as (client, _):
+def test_a_connection_that_finishes_no_request_is_closed(client, sent):
+    with patch("trustream.web.connection.REQUEST_SECONDS", 0.05):
         connection = socket.create_connection(("127.0.0.1", client.port), timeout=30)
         with connection, suppress(ConnectionResetError):
             connection.sendall(sent.encode())
@@ -293,7 +309,7 @@ SOCKET_BYTES = 16 * 1024
 
 
 @contextmanager
-def with_small_buffers(lookups, token):
+def with_small_buffers(lookups, token, seconds=90):
     """A client's socket. Nearly all that it has sent is in the server, and not in the kernel."""
     with socket.create_server(("127.0.0.1", 0)) as listener, ExitStack() as stack:
         connection = socket.socket()
@@ -301,6 +317,7 @@ def with_small_buffers(lookups, token):
             each.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, SOCKET_BYTES)
             each.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SOCKET_BYTES)
         stack.enter_context(hosting(listener, token, lookups, LookupMetrics(lookups.age)))
+        stack.enter_context(patch("trustream.web.connection.REQUEST_SECONDS", seconds))
         stack.enter_context(connection).connect(listener.getsockname())
         yield connection
 
@@ -329,11 +346,7 @@ def test_a_client_that_pipelines_cannot_get_far_ahead_of_its_answers(lookups, na
 
 def test_a_client_that_never_reads_is_not_read_either_and_is_cut_off(lookups):
     requests, sent = f"GET /openapi.json {HTTP}\r\n".encode() * 100, 0
-    with (
-        patch("trustream.web.connection.REQUEST_SECONDS", 1),
-        with_small_buffers(lookups, None) as connection,
-        pytest.raises(ConnectionError),
-    ):
+    with with_small_buffers(lookups, None, seconds=1) as connection, pytest.raises(ConnectionError):
         connection.settimeout(60)
         while sent < 400_000:
             connection.sendall(requests)
@@ -351,3 +364,36 @@ def test_connections_beyond_half_of_the_descriptors_are_closed(lookups):
         for connection in kept:
             connection.sendall(f"GET /readyz {HTTP}\r\n".encode())
             assert connection.recv(12) == b"HTTP/1.1 200"
+
+
+def test_each_answer_renews_the_time_that_a_connection_has(client):
+    started = last_answered = time.monotonic()
+    with (
+        patch("trustream.web.connection.REQUEST_SECONDS", 0.2),
+        socket.create_connection(("127.0.0.1", client.port), timeout=60) as connection,
+        suppress(ConnectionError),
+    ):
+        while True:
+            if (sent := time.monotonic()) < started + 0.3:
+                connection.sendall(f"GET /readyz {HTTP}\r\n".encode())
+            if not connection.recv(4096):
+                break
+            last_answered = sent
+    # However busy the machine, the connection cannot end sooner.
+    assert time.monotonic() - last_answered > 0.19
+
+
+@pytest.mark.parametrize("member", USED_MEMBERS)
+def test_a_uvicorn_that_has_renamed_a_member_is_refused(lookups, member, monkeypatch):
+    for owner in (H11Protocol, ServerState):
+        rename_member(monkeypatch, owner, member)
+    with pytest.raises(TrustreamError, match=f"has no {member}"), served(lookups):
+        pass
+
+
+@pytest.mark.parametrize("method", ["on_response_complete", "send_400_response"])
+def test_a_uvicorn_that_no_longer_calls_a_method_is_refused(lookups, method, monkeypatch):
+    rename_member(monkeypatch, H11Protocol, method)
+    monkeypatch.setattr(H11Protocol, method, lambda *_: None, raising=False)
+    with pytest.raises(TrustreamError, match="ignores our overrides"), served(lookups):
+        pass

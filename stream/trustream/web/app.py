@@ -1,6 +1,7 @@
-"""Bodies as clients really send them: read exactly, or refused with the cause.
+"""The routes of the look-ups, their errors, and their OpenAPI description.
 
-The routes, and their OpenAPI description.
+A new look-up is a handler in `application`, listed in its `routes`. Its metrics and the check of
+its query follow from the description.
 """
 
 import asyncio
@@ -22,29 +23,87 @@ from litestar.params import JSONBody, QueryParameter
 from trustream.errors import UsageError
 from trustream.ingest.checks import MAX_RECORD_BYTES, pair_ids, user_id
 from trustream.ingest.json_events import parse
-from trustream.lookups.answers import (
-    MAX_PAIRS,
-    Pair,
-    PairList,
-    Pairs,
-    Problem,
-    ProfileAnswer,
-    RefusalError,
-    Suggestions,
-    TrustAnswer,
-    TrustAnswers,
-)
+from trustream.lookups import answers
+from trustream.lookups.answers import MAX_PAIRS, Pair, PairList, Pairs, Problem, RefusalError
 from trustream.lookups.served import Lookups
 from trustream.lookups.suggestions import DEFAULT_LIMIT, MAX_LIMIT
 from trustream_core.graph.ids import MAX_ID_BYTES
 
+READY_PATH = "/readyz"
 MAX_BODY_BYTES = MAX_RECORD_BYTES
 DECODER: msgspec.json.Decoder[Any] = msgspec.json.Decoder(Pairs | PairList)
 EXPECTED = f'Send {{"pairs": [{{"src": "ann", "dst": "bob"}}]}}, with at most {MAX_PAIRS} pairs.'
+MAX_WAITING = 64
+"""Suggestions are made one at a time, so that they leave a core to everything else."""
+STATUS_DESCRIPTIONS = {
+    400: "The request cannot be read",
+    401: "The bearer token is missing or wrong",
+    404: "The user has no profile",
+    413: "The body is too large",
+    503: "The server is starting or busy",
+}
+
+QueryId = Annotated[
+    str, QueryParameter(min_length=1, description=f"A user id of at most {MAX_ID_BYTES} bytes.")
+]
+Limit = Annotated[int, QueryParameter(ge=1, le=MAX_LIMIT)]
+
+logger = logging.getLogger(__name__)
+
+
+def application(lookups: Lookups, needs_token: bool) -> tuple[Litestar, dict[str, Any]]:
+    """Return the ASGI application, and the OpenAPI description of its look-ups."""
+    suggester, waiting = ThreadPoolExecutor(1, "suggest"), asyncio.Semaphore(MAX_WAITING)
+
+    @get("/v1/trust", **_described("trust"))
+    async def trust(src: QueryId, dst: QueryId) -> answers.TrustAnswer:
+        """Will src trust dst? An unknown user gets the prior, with src_seen or dst_seen 0."""
+        return lookups.trust(*pair_ids(src, dst))
+
+    @post("/v1/trust", status_code=200, request_class=PairsRequest, **_described("trust_many", 413))
+    async def trust_many(data: JSONBody[Pairs]) -> answers.TrustAnswers:
+        """The same for many pairs, in their order, and all from one state."""
+        return lookups.trust_many(checked_pairs(data))
+
+    @get("/v1/profile", **_described("profile", 404))
+    async def profile(user: QueryId) -> answers.ProfileAnswer:
+        """The user's interests, as last published."""
+        return lookups.profile(user_id(user))
+
+    @get("/v1/suggestions", **_described("suggestions"))
+    async def suggestions(user: QueryId, limit: Limit = DEFAULT_LIMIT) -> answers.Suggestions:
+        """People whom the user may trust, best first."""
+        if waiting.locked():
+            raise RefusalError(503, "busy", f"{MAX_WAITING} suggestions are waiting already")
+        async with waiting:
+            work = suggester.submit(lookups.suggestions, user_id(user), limit)
+            return await asyncio.wrap_future(work)
+
+    @get(READY_PATH)
+    async def ready() -> str:
+        if cause := lookups.why_unready():
+            raise RefusalError(503, "not_ready", cause)
+        return "ok\n"
+
+    routes = [trust, trust_many, profile, suggestions]
+    spec = _openapi(routes, needs_token)
+
+    @get("/openapi.json")
+    async def description() -> dict[str, Any]:
+        return spec
+
+    app = Litestar(
+        [*routes, ready, description],
+        exception_handlers={Exception: _problem_response},
+        request_max_body_size=MAX_BODY_BYTES,
+        logging_config=None,
+        openapi_config=None,  # its pages load scripts from elsewhere
+    )
+    return app, spec
 
 
 class PairsRequest(Request[Any, Any, Any]):
-    """Whatever its content type says, a body is JSON in one of the encodings that JSON can have."""
+    """Reads the body as JSON in UTF-8, UTF-16 or UTF-32, whatever its content type says."""
 
     async def json(self) -> Pairs:
         body = await self.body()
@@ -78,73 +137,6 @@ def checked_pairs(body: Pairs) -> list[tuple[str, str]]:
     except UsageError as error:
         raise UsageError(f"pairs[{len(pairs)}]: {error}") from None
     return pairs
-
-
-MAX_WAITING = 64
-"""Suggestions are made one at a time, so that they leave a core to everything else."""
-MEANINGS = {
-    400: "The request cannot be read",
-    401: "The bearer token is missing or wrong",
-    404: "The user has no profile",
-    413: "The body is too large",
-    503: "The server is starting or busy",
-}
-
-Id = Annotated[
-    str, QueryParameter(min_length=1, description=f"A user id of at most {MAX_ID_BYTES} bytes.")
-]
-Limit = Annotated[int, QueryParameter(ge=1, le=MAX_LIMIT)]
-
-logger = logging.getLogger(__name__)
-
-
-def application(lookups: Lookups, needs_token: bool) -> Litestar:
-    suggester, waiting = ThreadPoolExecutor(1, "suggest"), asyncio.Semaphore(MAX_WAITING)
-
-    @get("/v1/trust", **_described("trust"))
-    async def trust(src: Id, dst: Id) -> TrustAnswer:
-        """Will src trust dst? An unknown user gets the prior, with src_seen or dst_seen 0."""
-        return lookups.trust(*pair_ids(src, dst))
-
-    @post("/v1/trust", status_code=200, request_class=PairsRequest, **_described("trust_many", 413))
-    async def trust_many(data: JSONBody[Pairs]) -> TrustAnswers:
-        """The same for many pairs, in their order, and all from one state."""
-        return lookups.trust_many(checked_pairs(data))
-
-    @get("/v1/profile", **_described("profile", 404))
-    async def profile(user: Id) -> ProfileAnswer:
-        """The user's interests, as last published."""
-        return lookups.profile(user_id(user))
-
-    @get("/v1/suggestions", **_described("suggestions"))
-    async def suggestions(user: Id, limit: Limit = DEFAULT_LIMIT) -> Suggestions:
-        """People whom the user may trust, best first."""
-        if waiting.locked():
-            raise RefusalError(503, "busy", f"{MAX_WAITING} suggestions are waiting already")
-        async with waiting:
-            work = suggester.submit(lookups.suggestions, user_id(user), limit)
-            return await asyncio.wrap_future(work)
-
-    @get("/readyz")
-    async def ready() -> str:
-        if trouble := lookups.why_unready():
-            raise RefusalError(503, "not_ready", trouble)
-        return "ok\n"
-
-    routes = [trust, trust_many, profile, suggestions]
-    spec = _openapi(routes, needs_token)
-
-    @get("/openapi.json")
-    async def description() -> dict[str, Any]:
-        return spec
-
-    return Litestar(
-        [*routes, ready, description],
-        exception_handlers={Exception: _problem_response},
-        request_max_body_size=MAX_BODY_BYTES,
-        logging_config=None,
-        openapi_config=None,  # its pages load scripts from elsewhere
-    )
 
 
 def _openapi(routes: list[HTTPRouteHandler], needs_token: bool) -> dict[str, Any]:
@@ -190,8 +182,11 @@ def _refusal(error: Exception) -> RefusalError:
 
 
 def _described(name: str, *statuses: int) -> dict[str, Any]:
+    """Return a route's options: its name in OpenAPI and the metrics, and its further errors."""
     responses = {
-        status: ResponseSpec(Problem, description=MEANINGS[status], generate_examples=False)
+        status: ResponseSpec(
+            Problem, description=STATUS_DESCRIPTIONS[status], generate_examples=False
+        )
         for status in sorted([400, 401, 503, *statuses])
     }
     return {"operation_id": name, "responses": responses}

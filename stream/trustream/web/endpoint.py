@@ -26,7 +26,7 @@ class Endpoint:
 
     @classmethod
     def of(cls, config: ServiceConfig) -> Self | None:
-        """Refuses whatever could not be served, or not safely. Opens no socket."""
+        """Return the endpoint that the settings name, if any, checked but not yet bound."""
         if not config.http:
             return None
         if not all(map(find_spec, EXTRA)):
@@ -57,7 +57,7 @@ class Endpoint:
 
 
 def _resolved(written: str) -> tuple[socket.AddressFamily, tuple[Any, ...]]:
-    """A name is resolved once, so the address that was checked is the one that is bound."""
+    """Resolve `[HOST:]PORT` once, so the address that was checked is the one that is bound."""
     parts = ADDRESS.fullmatch(written)
     if not parts or not 0 < int(parts["port"]) < 1 << 16:
         raise UsageError(f"--http {written}: expected HOST:PORT, as in 127.0.0.1:8080, or PORT")
@@ -72,7 +72,7 @@ def _resolved(written: str) -> tuple[socket.AddressFamily, tuple[Any, ...]]:
 
 
 def _token(file: str) -> bytes:
-    """No message repeats `file`, which may be the token itself, given by mistake."""
+    """Read the token. No message repeats `file`, which may be the token, given by mistake."""
     try:
         token = Path(file).read_bytes().removeprefix(codecs.BOM_UTF8).strip()
     except OSError as error:
