@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 __all__ = ["Model", "Result", "TrustreamError", "UsageError", "load", "replay"]
 
 # Loaded on first use, so that the command line and the consumers of our topics start quickly.
-_HOMES = {"Model": "model", "load": "model", "Result": "replayer", "replay": "replayer"}
+_MODULES = {"Model": "model", "load": "model", "Result": "replayer", "replay": "replayer"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

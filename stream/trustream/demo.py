@@ -23,7 +23,7 @@ SMALL_TALK = "coffee weekend family photos city friends news weather"
 
 
 class Community:
-    """Users differ in how active, how generous and how reliable they are, and favour their like."""
+    """A generator of events, whose users differ in activity, generosity and reliability."""
 
     def __init__(self, users: int, seed: int = 0) -> None:
         self.random = np.random.default_rng(seed)
@@ -37,14 +37,14 @@ class Community:
         return users % len(INTERESTS)
 
     def pairs(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Heavy-tailed at both ends. About half of the pairs share an interest."""
+        """Draw pairs of users, heavy-tailed at both ends. About half share an interest."""
         src, dst = self._by_activity[(self.size * self.random.random((2, count)) ** 3).astype(int)]
         alike = (dst - self.interest(dst) + self.interest(src)) % self.size
         dst = np.where(self.random.random(count) < 0.4, alike, dst)
         return src, np.where(src == dst, (dst + len(INTERESTS)) % self.size, dst)
 
     def links(self, count: int, follows: float = 0.0) -> pl.DataFrame:
-        """The next events, a second apart: trust and distrust, and this share of follows."""
+        """Return the next events, a second apart: trust and distrust, and this share of follows."""
         src, dst = self.pairs(count)
         alike = self.interest(src) == self.interest(dst)
         liking = 1.5 + 1.5 * alike + self.generosity[src] + self.reliability[dst]
@@ -62,13 +62,13 @@ class Community:
         )
 
     def turn_hostile(self, share: float) -> None:
-        """From now on, these users distrust most others, and most others distrust them."""
+        """Make this share of the users distrust most others, and be distrusted by most."""
         turned = self.random.random(self.size) < share
         self.generosity[turned] -= 5
         self.reliability[turned] -= 5
 
     def descriptions(self, labelled: float, sidelines: float = 0.0) -> list[UserEvent]:
-        """A few words from each user, and the interests of the share that is `labelled`.
+        """Return a `user` event for each: a few words, and labels for the share `labelled`.
 
         The share in `sidelines` have a second interest.
         """
@@ -89,7 +89,7 @@ class Community:
 
 
 def write_log(path: Path, seed: int = 0) -> Path:
-    """A community that falls out two thirds of the way through."""
+    """Write the demo's log, in which some users turn hostile two thirds of the way through."""
     community = Community(2000, seed)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as log:

@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -53,7 +53,7 @@ class MemoryOutput:
 class FolderOutput:
     def __init__(self, path: Path, format: Format) -> None:
         self.path, self.format = path, format
-        self._held = [PREDICTIONS.to_frame()]
+        self._buffered = [PREDICTIONS.to_frame()]
         self._parts: list[Path] = []
 
     def add(self, predictions: pl.DataFrame, rejected: Sequence[DeadLetter]) -> None:
@@ -66,11 +66,11 @@ class FolderOutput:
                     os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             return
         # Parquet cannot be appended to, so its rows wait in parts.
-        self._held.append(predictions)
-        if sum(map(len, self._held)) >= PART_ROWS:
+        self._buffered.append(predictions)
+        if sum(map(len, self._buffered)) >= PART_ROWS:
             self._parts.append(self.path / f"part-{len(self._parts)}")
-            pl.concat(self._held).write_ipc(self._parts[-1])
-            self._held = []
+            pl.concat(self._buffered).write_ipc(self._parts[-1])
+            self._buffered = []
 
     def append(self, name: str, records: Iterable[Any]) -> None:
         remaining = iter(records)
@@ -79,23 +79,24 @@ class FolderOutput:
                 file.write(ENCODER.encode_lines(some))
 
     def finish(self, summary: Any) -> None:
+        """Join the parts of a Parquet file, and write the summary."""
         if self.format == "parquet":
             parts = [pl.scan_ipc(part, glob=False) for part in self._parts]
-            everything = pl.concat([*parts, *(frame.lazy() for frame in self._held)])
+            everything = pl.concat([*parts, *(frame.lazy() for frame in self._buffered)])
             everything.sink_parquet(self.path / "predictions.parquet")
         (self.path / SUMMARY).write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
 
     def predictions(self) -> pl.DataFrame:
-        with self._open_own(f"predictions.{self.format}") as file:
+        with self._open_result(f"predictions.{self.format}") as file:
             is_parquet = self.format == "parquet"
             return pl.read_parquet(file) if is_parquet else pl.read_ndjson(file, schema=PREDICTIONS)
 
     def rejected(self) -> pl.DataFrame:
-        with self._open_own(REJECTED) as file:
+        with self._open_result(REJECTED) as file:
             return pl.read_ndjson(file.read(), schema=DEAD_LETTERS)
 
-    def settle(self, path: Path) -> None:
-        """The files have moved to `path`."""
+    def moved_to(self, path: Path) -> None:
+        """Read the finished files at `path` from now on, until a later run replaces them."""
         self.path = path.resolve()
         self._finished = self._summary_identity()
 
@@ -103,7 +104,7 @@ class FolderOutput:
         status = (self.path / SUMMARY).stat()
         return status.st_ino, status.st_mtime_ns
 
-    def _open_own(self, name: str) -> BinaryIO:
+    def _open_result(self, name: str) -> BinaryIO:
         require_pools("polars")
         with _locked(self.path, fcntl.LOCK_SH):
             if self._summary_identity() != self._finished:
@@ -139,20 +140,18 @@ def staged(out: Path, format: Format, inputs: Iterable[Path]) -> Iterator[Folder
                 _move([name for name in written if not (new / name).exists()], out, new)
                 _move(reversed(NAMES), old, out)
                 raise
-            folder.settle(out)
+            folder.moved_to(out)
 
 
-@contextmanager
-def state_in_place(state: str | Path) -> Iterator[None]:
-    """If this is a replay's state folder, no other replay replaces it during the block."""
+def state_in_place(state: str | Path) -> AbstractContextManager[None]:
+    """Keep replays from replacing this folder during a `with`, if it is a replay's state."""
     path = Path(state)
-    with _locked(path.parent, fcntl.LOCK_SH) if path.name == STATE else nullcontext():
-        yield
+    return _locked(path.parent, fcntl.LOCK_SH) if path.name == STATE else nullcontext()
 
 
 @contextmanager
 def _locked(folder: Path, mode: int) -> Iterator[None]:
-    """Against threads and processes alike. Without such a folder, there is nothing to lock."""
+    """Lock a folder, if it exists, against threads and processes alike."""
     with ExitStack() as stack:
         with suppress(OSError):
             descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)

@@ -125,24 +125,24 @@ def run(
     model: Model, logs: Logs, outputs: FolderOutput | MemoryOutput, progress: Progress
 ) -> Findings:
     """Learn the logs, refresh the profiles, and save the state if there is a folder for it."""
-    started, engine, review, summary = time.monotonic(), model.engine, Review(), Summary()
+    started, engine, quality, summary = time.monotonic(), model.engine, Review(), Summary()
 
     def learn(chunk: Chunk, share: float | None) -> None:
-        to_record(chunk, engine.start(chunk.batch))
+        queue_record(chunk, engine.start(chunk.batch))
         progress("Learning", share)
 
     def record(chunk: Chunk, applied: Callable[[], Applied]) -> None:
         predictions, refused = applied()
         rejected = [*chunk.dead_letters, *logs.dead_letters(refused, chunk.batch)]
         outputs.add(predictions, rejected)
-        review.update(predictions)
+        quality.update(predictions)
         summary.count(len(chunk.batch) - len(refused), chunk.skipped, rejected)
         summary.predictions += len(predictions)
 
     # Reading stays in this thread, where Ctrl-C can interrupt a wait for standard input.
-    with behind(record) as to_record, behind(learn) as to_learn:
+    with behind(record) as queue_record, behind(learn) as queue_learn:
         for chunk in logs:
-            to_learn(chunk, logs.progress)
+            queue_learn(chunk, logs.progress)
     summary.conclude(logs.doubts)
     model.scale = logs.scale
 
@@ -158,12 +158,12 @@ def run(
         model.save(state)
     summary = msgspec.structs.replace(
         summary,
-        **review.overall.scores()._asdict(),
-        threshold=review.threshold,
-        drifts=len(review.drift.marks),
+        **quality.overall.scores()._asdict(),
+        threshold=quality.threshold,
+        drifts=len(quality.drift.marks),
         users=engine.users,
         links=engine.links,
         seconds=round(time.monotonic() - started, 3),
         settings=model.settings.of_models(),
     )
-    return Findings([path.name for path in logs.paths], summary, review)
+    return Findings([path.name for path in logs.paths], summary, quality)

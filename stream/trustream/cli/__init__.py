@@ -13,7 +13,7 @@ from trustream.cli import evaluate, kafka, lookups, preview, replay
 from trustream.cli.options import with_groups
 from trustream.errors import TrustreamError
 
-PANELS = {
+HELP_SECTIONS = {
     "Recorded logs": (replay, evaluate, preview),
     "Look-ups and settings": (lookups,),
     "Kafka": (kafka,),
@@ -27,12 +27,12 @@ app = typer.Typer(
     rich_markup_mode="rich" if os.isatty(1) and os.isatty(2) else None,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for panel, modules in PANELS.items():
+for section, modules in HELP_SECTIONS.items():
     for command in (command for module in modules for command in module.COMMANDS):
         # A paragraph that begins with \b is not wrapped, so the examples can be copied.
-        words = inspect.cleandoc(command.__doc__ or "").replace("\nExample", "\n\b\nExample")
-        summary = words.partition("\n")[0]
-        app.command(help=words, short_help=summary, rich_help_panel=panel)(with_groups(command))
+        text = inspect.cleandoc(command.__doc__ or "").replace("\nExample", "\n\b\nExample")
+        summary = text.partition("\n")[0]
+        app.command(help=text, short_help=summary, rich_help_panel=section)(with_groups(command))
 
 
 def _print_version(wanted: bool) -> None:
@@ -43,15 +43,13 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+VERSION = typer.Option(
+    "--version", callback=_print_version, is_eager=True, help="Print the version."
+)
+
+
 @app.callback(epilog="Begin with: trustream demo")
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
-) -> None:
+def _root(version: Annotated[bool, VERSION] = False) -> None:
     """Who will trust whom, and what interests them: learned online from a platform's events."""
 
 
@@ -82,7 +80,7 @@ def _message(error: Exception) -> str:
 
 
 def _flush() -> None:
-    """Now, because a failure at exit could only be reported as an exception."""
+    """Flush standard output now: a failure at exit could only be shown as an exception."""
     try:
         print(end="", flush=True)
     except OSError as error:

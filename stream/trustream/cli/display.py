@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
 
@@ -16,7 +16,7 @@ from trustream.records import Profile
 
 
 def printable(text: str) -> str:
-    """Control characters as escapes, so that a user's text cannot drive the terminal."""
+    """Escape control characters, so that a user's text cannot drive the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
@@ -34,10 +34,8 @@ def print_table(rows: Iterable[Sequence[Any]], header: Sequence[str] = ()) -> No
         table.add_column(Text(name), overflow="fold")
     for row in rows:
         table.add_row(*(Text(_cell(value), overflow="fold") for value in row))
-    # A pipe has no width to fit.
-    console = Console(
-        width=None if sys.stdout.isatty() else 1_000_000, force_terminal=sys.stdout.isatty()
-    )
+    is_terminal = sys.stdout.isatty()  # a pipe has no width to fit
+    console = Console(width=None if is_terminal else 1_000_000, force_terminal=is_terminal)
     with console.capture() as drawn:
         console.print(table)
     for line in drawn.get().splitlines():
@@ -52,17 +50,10 @@ def print_profile(profile: Profile, top: int | None = None) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float | None], None]]:
-    """A bar on standard error, if that is a terminal."""
-    console = Console(stderr=True)
-    columns = (
-        TextColumn("{task.description}"),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-    )
-    with Progress(
-        *columns, console=console, transient=True, disable=not sys.stderr.isatty()
-    ) as bar:
+    """Yield a function that draws a bar on standard error, if that is a terminal."""
+    columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    console, is_hidden = Console(stderr=True), not sys.stderr.isatty()
+    with Progress(*columns, console=console, transient=True, disable=is_hidden) as bar:
         task = bar.add_task("Starting", total=None)
 
         def show(doing: str, share: float | None) -> None:

@@ -51,6 +51,7 @@ class SettingsOptions:
     config: Annotated[Path | None, _setting(metavar="FILE", help="Settings in TOML.")] = None
 
     def overrides(self) -> dict[str, Any]:
+        """Return the settings given on the command line, by dotted key."""
         from trustream.settings import with_flags
 
         chosen: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""`preview`."""
+"""The command `preview`, which shows how records would be read."""
 
 from collections import Counter
 from pathlib import Path
@@ -38,21 +38,21 @@ def preview(
         from trustream.ingest.files.logs import Logs
 
         files = Logs(logs or [], how, chosen.sources)
-        found, doubts = files.preview(limit), files.doubts
+        found, warnings = files.preview(limit), files.doubts
     else:
         from trustream.service import commands
 
-        found, doubts = commands.of_topics(chosen, how.source, limit, oldest=oldest)
+        found, warnings = commands.of_topics(chosen, how.source, limit, oldest=oldest)
     for outcome in found:
         (print_json if as_json else _show)(outcome)
     counts = Counter(outcome.outcome for outcome in found)
-    tally = f"{counts['event']} mapped, {counts['skipped']} skipped, {counts['rejected']} rejected"
-    for doubt in doubts:
-        warn("warning", doubt)
+    totals = f"{counts['event']} mapped, {counts['skipped']} skipped, {counts['rejected']} rejected"
+    for warning in warnings:
+        warn("warning", warning)
     if not counts["event"]:
-        raise UsageError(f"no record became an event: {tally}")
+        raise UsageError(f"no record became an event: {totals}")
     if not as_json:
-        print(tally)
+        print(totals)
 
 
 def _show(outcome: "PreviewedRecord") -> None:

@@ -1,4 +1,4 @@
-"""`replay` and `demo`."""
+"""The commands `replay` and `demo`."""
 
 import shlex
 import signal
@@ -51,16 +51,8 @@ def replay(
       trustream replay stars.csv --trust-min 4 --distrust-max 2 --out out
       trustream replay today.jsonl --resume out/state --out out
     """
-    result = _replay(
-        logs,
-        out,
-        settings,
-        resume=resume,
-        associations=associations,
-        format=format,
-        **asdict(reading),
-    )
-    _conclude(result, out)
+    options = {"resume": resume, "associations": associations, "format": format}
+    _print_ending(_replay(logs, out, settings, **options, **asdict(reading)), out)
 
 
 def demo(
@@ -88,10 +80,11 @@ def demo(
         print("\nThe interests found for a user who gave none:")
         print_profile(profile, top=3)
     print("\nTry:", shlex.join(["trustream", "predict", src, dst, "--state", str(out / STATE)]))
-    _conclude(result, out)
+    _print_ending(result, out)
 
 
 def _replay(logs: list[Path], out: Path, settings: SettingsOptions, **options: Any) -> "Result":
+    """Replay with a progress bar, and print the summary."""
     from trustream import replayer
     from trustream.cli.display import print_table, progress_bar
     from trustream.compilation import use_cache
@@ -100,14 +93,8 @@ def _replay(logs: list[Path], out: Path, settings: SettingsOptions, **options: A
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with progress_bar() as progress:
         use_cache()
-        result = replayer.replay(
-            logs,
-            out,
-            settings=settings.overrides(),
-            config=settings.config,
-            progress=progress,
-            **options,
-        )
+        options |= {"settings": settings.overrides(), "config": settings.config}
+        result = replayer.replay(logs, out, progress=progress, **options)
     summary = result.summary
     print_table(
         (name, summary[key]) for key, name in SUMMARY_ROWS.items() if summary[key] is not None
@@ -115,7 +102,7 @@ def _replay(logs: list[Path], out: Path, settings: SettingsOptions, **options: A
     return result
 
 
-def _conclude(result: "Result", out: Path) -> None:
+def _print_ending(result: "Result", out: Path) -> None:
     from trustream.cli.display import warn
     from trustream.outputs import REPORT
 
