@@ -21,7 +21,7 @@ try:
     from aiokafka import AIOKafkaConsumer, TopicPartition  # type: ignore[import-untyped]
     from faust.app.base import BootStrategy
     from faust.transport.drivers import aiokafka as driver
-    from faust.types import TP, Message, ServiceT, TopicT
+    from faust.types import TP, Message, ServiceT, TopicT, TransportT
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         "trustream.integrations.faust needs faust-streaming: install trustream's extra `faust`",
@@ -74,7 +74,7 @@ class App(faust.App):
         super().__init__(id, **defaults | options)
 
     @cached_property
-    def transport(self) -> driver.Transport:
+    def transport(self) -> TransportT:
         return _Transport(self.conf.broker_consumer, self)
 
     def predictions(self) -> TopicT:

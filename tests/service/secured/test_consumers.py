@@ -145,6 +145,7 @@ def test_the_client_names_a_wrong_password_a_missing_acl_and_a_foreign_record(ou
     ("owner", "member"),
     [(AIOKafkaConsumer, "_isolation_level"), (AIOKafkaConsumerThread, "_create_consumer")],
 )
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_faust_app_that_would_read_aborted_records_does_not_start(
     outputs, owner, member, monkeypatch, tmp_path
 ):
