@@ -63,6 +63,7 @@ def test_an_ablation_changes_the_result_or_else_fails(tmp_path, monkeypatch, cap
     links.write_ndjson(log := tmp_path / "without times.jsonl")
     monkeypatch.setattr(programs, "cache", partial(compilation.kept, tmp_path))
     before = Model().apply(links)  # the whole model's program is now kept
+    monkeypatch.setenv("XLA_FLAGS", "--xla_backend_optimization_level=0")  # each row compiles anew
     some = {name: signs.ABLATIONS[name] for name in ("nothing", "the head", "features: times")}
     monkeypatch.setattr(signs, "ABLATIONS", some)
 
