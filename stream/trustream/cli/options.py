@@ -40,7 +40,7 @@ def _reading(**details: Any) -> Any:
 @dataclass(frozen=True)
 class SettingsOptions:
     preset: Annotated[
-        Literal["default", "paper"] | None, _setting(help="paper: both models as published.")
+        Literal["default", "paper"] | None, _setting(help="paper: both models of the paper.")
     ] = None
     profiles: Annotated[
         bool | None, _setting("--profiles/--no-profiles", help="Refresh interest profiles.")
