@@ -58,7 +58,7 @@ def live():
 @pytest.fixture(scope="module")
 def lookups(live):
     made = Lookups(max_age=1e6)
-    made.show(live, None, time.time())
+    made.update(live, None, time.time())
     for key in (b"bob", b"forgotten"):
         made.profiles.put(key, msgspec.json.encode(BOB))
     return made
@@ -272,10 +272,10 @@ def test_a_server_refuses_until_it_has_a_model_and_is_ready_only_while_fresh(liv
     with served(lookups) as (client, _):
         reply = client.get("trust", src=1, dst=2)
         assert (reply.status, reply.headers["Retry-After"], client.is_ready()) == (503, "1", False)
-        lookups.show(live, None, time.time() - 100)
+        lookups.update(live, None, time.time() - 100)
         assert "s behind the journal" in refusal(client.send("GET", "/readyz"))
         assert client.get("trust", src=1, dst=2).body["as_of"] < time.time() - 99
-        lookups.show(live, [], time.time())
+        lookups.update(live, [], time.time())
         assert client.is_ready()
 
 

@@ -25,13 +25,13 @@ class Follower:
 
     def __init__(self):
         self.lookups = Lookups(max_age=5)
-        self.engine = self.lookups.show(engine(), None, 0)
+        self.engine = self.lookups.update(engine(), None, 0)
 
     def take(self, *steps):
         applied = list(map(batch, steps))
         for each in applied:
             self.engine.apply(each)
-        self.engine = self.lookups.show(self.engine, applied, 0)
+        self.engine = self.lookups.update(self.engine, applied, 0)
 
     def suggested(self, user):
         return [each.user for each in self.lookups.suggestions(user, 10).suggestions]
@@ -82,7 +82,7 @@ def test_a_look_up_waits_neither_for_a_batch_nor_for_a_new_model(method):
         ThreadPoolExecutor(2) as threads,
         held_up(Engine, method) as entered,
     ):
-        threads.submit(follower.lookups.show, follower.engine, applied, 0)
+        threads.submit(follower.lookups.update, follower.engine, applied, 0)
         assert entered.wait(60)
         assert threads.submit(follower.lookups.trust, "ann", "bob").result(60).dst == "bob"
     assert follower.lookups.trust("ann", "bob").standing == "trust"
@@ -116,5 +116,5 @@ def test_a_profile_must_follow_the_last_of_its_users_forgets():
 def test_links_that_come_in_a_snapshot_are_indexed():
     follower, loaded = Follower(), engine()
     loaded.apply(batch([link("trust", "ann", "bob"), link("trust", "bob", "eve")]))
-    follower.engine = follower.lookups.show(loaded, None, 0)
+    follower.engine = follower.lookups.update(loaded, None, 0)
     assert wait_until(lambda: follower.take() or follower.suggested("ann"), "the index") == ["eve"]

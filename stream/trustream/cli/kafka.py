@@ -171,7 +171,7 @@ def schema(
     """
     import json
 
-    from trustream.integrations.schemas import schema_of
+    from trustream.integrations.serialization import schema_of
 
     print(json.dumps(schema_of(record), indent=2))
 

@@ -41,7 +41,7 @@ class Lookups:
         self._max_age = max_age
         self._served: ServedState | None = None
 
-    def show(self, engine: Engine, applied: list[pl.DataFrame] | None, as_of: float) -> Engine:
+    def update(self, engine: Engine, applied: list[pl.DataFrame] | None, as_of: float) -> Engine:
         """Answer from `engine` from now on. Return the one that the caller must go on with.
 
         `applied` is its batches since the last call returned it, or None if it is another engine.

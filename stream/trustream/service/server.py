@@ -20,7 +20,6 @@ from trustream.service.options import RunOptions, store_of
 from trustream.service.profile_topic import ProfileReader
 from trustream.service.replica import Replica
 from trustream.web.endpoint import Endpoint
-from trustream.web.metrics import LookupMetrics
 
 
 class ProfileFollower:
@@ -87,7 +86,7 @@ class Server:
 
     @contextmanager
     def _answering(self, endpoint: Endpoint) -> Iterator[None]:
-        from trustream.web.host import hosting
+        from trustream.web.host import LookupMetrics, hosting
 
         metrics = LookupMetrics(self._lookups.age)
         self.metrics.registry.register(metrics.registry)
@@ -118,7 +117,7 @@ class Server:
         # A snapshot may be older than what has been shown, and answers never go back in time.
         if not model or not replica.as_of or model.offset < self._shown_offset:
             return
-        model.engine = self._lookups.show(model.engine, replica.applied, replica.as_of)
+        model.engine = self._lookups.update(model.engine, replica.applied, replica.as_of)
         if self._shown_offset < 0:
             _keep_collections_short()
         replica.applied, self._shown_offset = [], model.offset
