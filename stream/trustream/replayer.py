@@ -128,7 +128,7 @@ def run(
     started, engine, quality, summary = time.monotonic(), model.engine, RunQuality(), Summary()
 
     def learn(chunk: Chunk, share: float | None) -> None:
-        to_record(chunk, engine.start(chunk.batch))
+        queue_record(chunk, engine.start(chunk.batch))
         progress("Learning", share)
 
     def record(chunk: Chunk, applied: Callable[[], Applied]) -> None:
@@ -140,9 +140,9 @@ def run(
         summary.predictions += len(predictions)
 
     # Reading stays in this thread, where Ctrl-C can interrupt a wait for standard input.
-    with behind(record) as to_record, behind(learn) as to_learn:
+    with behind(record) as queue_record, behind(learn) as queue_learn:
         for chunk in logs:
-            to_learn(chunk, logs.progress)
+            queue_learn(chunk, logs.progress)
     summary.conclude(logs.warnings)
     model.scale = logs.scale
 

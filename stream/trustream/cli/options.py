@@ -40,7 +40,7 @@ def _reading(**details: Any) -> Any:
 @dataclass(frozen=True)
 class SettingsOptions:
     preset: Annotated[
-        Literal["default", "paper"] | None, _setting(help="paper: both models as published.")
+        Literal["default", "paper"] | None, _setting(help="paper: both models of the paper.")
     ] = None
     profiles: Annotated[
         bool | None, _setting("--profiles/--no-profiles", help="Refresh interest profiles.")
@@ -51,6 +51,7 @@ class SettingsOptions:
     config: Annotated[Path | None, _setting(metavar="FILE", help="Settings in TOML.")] = None
 
     def overrides(self) -> dict[str, Any]:
+        """Return the settings given on the command line, by dotted key."""
         from trustream.settings import with_flags
 
         chosen: dict[str, Any] = {}
