@@ -29,24 +29,24 @@ def run(trial: Trial) -> None:
     src, dst = np.split(pl.concat([links["src"], links["dst"]]).rank("dense").to_numpy(), 2)
     users = int(max(src.max(), dst.max()))
     sign = np.where(links["type"] == "trust", 1, -1).astype(np.int8)
-    events = np.column_stack([src, dst, sign, 0 * src, 0 * src]).astype(np.uint32)
-    learner, rank = loop.SignSpec(paper, SignConfig()), SignConfig().rank
-    records, shared = loop.prior(learner)
-    signs = loop.build(np.tile(records, (users + 1, 1)), packing.bundle(shared))
+    events = np.column_stack(loop.SignEvent(src, dst, sign, *[0 * src] * 3)).astype(np.uint32)
+    spec, rank = loop.SignSpec(paper, SignConfig()), SignConfig().rank
+    record, shared = loop.prior(spec)
+    signs = loop.build(np.tile(packing.pack(record), (2 * (users + 1), 1)), packing.bundle(shared))
     factors = np.full((users + 1, 2, rank), paper.START_NORM / rank**0.5, np.float32)
-    state = signs, on_cpu(aligned(MAX_BATCH, loop.ANSWER_WORDS))
+    state = signs, on_cpu(aligned(MAX_BATCH, len(loop.ANSWER_FIELDS)))
 
     @kernel()
-    def learn_tray(state: tuple[loop.SignState, Array], tray: Array, count: Array) -> Any:
+    def learn_batch(state: tuple[loop.SignState, Array], batch: Array, count: Array) -> Any:
         def learn_block(signs: loop.SignState, start: Array, size: Array) -> Any:
-            return loop.run(learner, signs, block_of(tray, start), size)
+            return loop.run(spec, signs, block_of(batch, start), size)
 
         return in_blocks(learn_block, *state, count)
 
     def learn() -> None:
         nonlocal state
-        for tray, count in padded_batches(events):
-            state = learn_tray(state, tray, count)
+        for batch, count in padded_batches(events):
+            state = learn_batch(state, batch, count)
 
     def ours() -> Figures:
         return with_rate(len(links), time_call(learn))

@@ -1,4 +1,4 @@
-"""How the default sign model bears one hostile account, a changing community and a long life.
+"""Measures the default sign model under one hostile account, and on a long stream that changes.
 
 BENCHMARK_DATA=FOLDER uv run benchmarks/robustness.py attacks
 uv run benchmarks/robustness.py change [--events 50000000]
@@ -56,7 +56,7 @@ def attacks() -> None:
 
 
 def change(events: int) -> None:
-    """A stationary stream of 100,000 users, of whom a tenth then turn hostile."""
+    """Score a stationary stream of 100,000 users, of whom a tenth then turn hostile."""
     community, model, quality, rows = Community(100_000), trustream.Model(), WindowQuality(), []
 
     def run(label: str | None, count: int) -> None:

@@ -24,7 +24,7 @@ from trustream.evaluate.run import evaluate
 from trustream.ingest.files.logs import Logs
 from trustream.observe.scores import ScoreCounts, counted
 from trustream.settings import Settings
-from trustream_core.signs import default, factors, head, threshold
+from trustream_core.signs import default, factors, head, muting, threshold
 
 STREAMS = ("bitcoin_alpha", "bitcoin_otc", "wiki_elections", "slashdot", "epinions")
 FEATURES = "score", "reverse", "counts", "signs", "errors", "peers", "other roles", "times"
@@ -43,13 +43,13 @@ def without_features(group: str) -> AbstractContextManager[Any]:
 ABLATIONS: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     "nothing": nullcontext,
     "the head": lambda: patch.object(head, "correction", lambda _, x: 0 * x[..., 0]),
-    "rehearsal": lambda: patch.object(head, "REHEARSALS", 0),
+    "the replay buffer": lambda: patch.object(head, "REPLAY_STEPS", 0),
     "learned factors": lambda: patch.object(factors, "descend", lambda row, *_: row),
-    "adaptive steps": lambda: patch.multiple(default, ENERGY_KEPT=0, ENERGY_FLOOR=9),
+    "adaptive steps": lambda: patch.multiple(default, ACCUMULATOR_DECAY=0, ACCUMULATOR_FLOOR=9),
     "the tracked threshold (0.5)": lambda: patch.object(
         threshold, "best_cut", lambda *_: jax.numpy.int32(threshold.BINS // 2)
     ),
-    "the limit on one voice": lambda: patch.multiple(muting, LOPSIDED=1e30, STREAK=2**30),
+    "muting": lambda: patch.multiple(muting, LOPSIDED=1e30, STREAK=2**30),
     **{f"features: {group}": partial(without_features, group) for group in FEATURES},
 }
 
@@ -73,7 +73,7 @@ def accuracy(logs: list[Path]) -> None:
 
 
 def without(name: str, logs: list[Path]) -> tuple[list[str], bytes]:
-    """The cells of a row, and a digest of its predictions. Nothing may have been compiled yet."""
+    """Return a row's cells and a digest of its predictions. Nothing may be compiled before."""
     cells, digest = [], hashlib.sha256()
     with ABLATIONS[name]():
         for log in logs:

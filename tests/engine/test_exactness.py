@@ -82,7 +82,7 @@ def test_ids_keep_their_own_rows_among_many():
 def test_copies_are_independent():
     ours = engine()
     ours.apply(WARM_UP)
-    before, twins = contents(ours.export()), [ours.copy(), pickle.loads(pickle.dumps(ours))]
+    before, copies = contents(ours.export()), [ours.copy(), pickle.loads(pickle.dumps(ours))]
     words = ours.capture().words
     captures = [ours.capture().detached(ReservedBuffer(size)) for size in (0, words // 2, words)]
     ours.apply(
@@ -94,7 +94,7 @@ def test_copies_are_independent():
             ]
         )
     )
-    assert [contents(twin.export()) for twin in twins] == [before, before]
+    assert [contents(each.export()) for each in copies] == [before, before]
     assert [contents(capture.state()) for capture in captures] == [before] * 3
 
 

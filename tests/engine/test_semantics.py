@@ -12,7 +12,9 @@ from tests.support import PRESETS, about, batch, contents, engine, events, link
 from trustream.demo import Community
 from trustream.engine.clock import WINDOW
 from trustream.engine.engine import ROUND
-from trustream_core.graph.kinds import Relation
+from trustream.errors import UsageError
+from trustream_core.graph.kinds import Kind, Relation
+from trustream_core.graph.links import RELATION_BITS
 
 
 class Plain:
@@ -61,6 +63,19 @@ def relations_in(view):
         for side in (0, 1)
         for relation in Relation(int(both[side]))
     }
+
+
+def test_each_kind_has_an_effect_that_the_kernels_can_apply():
+    assert list(Kind) == list(range(len(Kind))), "the kernels' tables go by position"
+    for effect in (kind.effect for kind in Kind):
+        # Only answered events reach the sign model, and row 0 must never learn.
+        assert not effect.sign or (effect.is_answered and effect.creates_users)
+        assert effect.is_link or not (effect.is_answered or effect.clears or effect.sets)
+
+
+def test_the_relations_leave_a_link_enough_bits_for_the_most_users():
+    with pytest.raises(UsageError, match=r"caps\.users"):
+        engine(caps__users=(1 << 32 - RELATION_BITS) * 7 // 8)  # an eighth may await a sweep
 
 
 @settings(max_examples=150)

@@ -29,9 +29,9 @@ def after(*stream):
 
 
 def admits(ours, user, ts):
-    twin = ours.copy()
-    twin.apply(batch([link("trust", user, "u2", ts=ts)]))
-    return twin.knows([user]).item()
+    other = ours.copy()
+    other.apply(batch([link("trust", user, "u2", ts=ts)]))
+    return other.knows([user]).item()
 
 
 def follows(dates):
@@ -80,14 +80,14 @@ def test_a_few_wrong_dates_do_not_move_look_ups(wrong):
 
 
 def test_a_rating_dated_2099_is_learned_at_the_clock_and_keeps_its_ts():
-    ours, twin = after(), after()
+    ours, other = after(), after()
     answers = [
         each.apply(batch([link("trust", "u1", "u2", ts=ts)])).predictions
-        for each, ts in ((ours, YEAR_2099), (twin, NOW))
+        for each, ts in ((ours, YEAR_2099), (other, NOW))
     ]
     assert answers[0]["ts"].item() == YEAR_2099
     assert answers[0].drop("ts").equals(answers[1].drop("ts"))
-    assert look_up(ours, NOW + 3600) == look_up(twin, NOW + 3600)
+    assert look_up(ours, NOW + 3600) == look_up(other, NOW + 3600)
 
 
 @pytest.mark.parametrize("days", [90, 900])

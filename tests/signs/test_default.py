@@ -5,18 +5,18 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import polars as pl
 import pytest
 from sklearn.metrics import f1_score, fbeta_score, roc_auc_score
 
-from tests.signs.inside import records_of
 from tests.support import PRESETS, batch, engine, link
 from trustream.demo import Community
 from trustream.observe.quality import WindowQuality
 from trustream.observe.scores import ScoreCounts, counted
 from trustream_core.signs import default, head, packing
 from trustream_core.signs.config import SignConfig
-from trustream_core.signs.model import Ends, Link
+from trustream_core.signs.model import Context, Ends
 
 
 def scores(predictions):
@@ -37,14 +37,40 @@ def test_the_heads_gradient_equals_that_of_its_loss():
         np.testing.assert_allclose(ours, automatic, atol=1e-5)
 
 
+def test_the_head_takes_the_steps_of_optaxs_adamw():
+    examples = np.random.default_rng(0).standard_normal((head.BUFFER + 1, 7), np.float32)
+    examples[:, -1] = np.sign(examples[:, -1])
+    ours = head.new(5)._replace(
+        examples=examples, next=jnp.uint32(head.PERIOD), trained=jnp.uint32(head.WARM_UP)
+    )
+    adamw = optax.adamw(
+        lambda steps: 0.008 / (1 + steps / 300) ** 0.5, 0.7, 0.99, 1e-3, weight_decay=0.005
+    )
+
+    @jax.jit
+    def both(ours, weights, state):
+        latest = examples[: head.PERIOD]
+        gradient = head.gradient(weights, latest[:, :-2], latest[:, -2], latest[:, -1])
+        updates, state = adamw.update(gradient, state, weights)
+        return head.train(ours), optax.apply_updates(weights, updates), state
+
+    weights, state = ours.weights, adamw.init(ours.weights)
+    for _ in range(5):
+        ours, weights, state = both(ours, weights, state)
+    for found, expected in zip(ours.weights, weights, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
 def test_the_compiled_loop_equals_one_step_at_a_time_on_a_dictionary():
     links, config, ours = Community(25).links(500).to_dicts(), SignConfig(), engine()
     ours.apply(batch([link("follow", f"u{n}", f"u{n + 1}") for n in range(24)]))
-    start = records_of(ours)
-    records = {
-        divmod(n - 2, 2): jax.tree.map(lambda field, n=n: field[n], start) for n in range(2, 52)
-    }
-    step, review = (jax.jit(partial(each, config)) for each in (default.step, default.review))
+    start, layout = ours.export().arrays["records"][2:], default.new_record(config, jnp.uint32(0))
+    words = start.view(np.uint32).reshape(len(start), -1)
+    records = {divmod(n, 2): packing.unpack(layout, each) for n, each in enumerate(words)}
+    predict, update, periodic_update = (
+        jax.jit(partial(each, config))
+        for each in (default.predict, default.update, default.periodic_update)
+    )
 
     shared, standing, expected = default.new_shared(config), {}, []
     for event in links:
@@ -53,19 +79,17 @@ def test_the_compiled_loop_equals_one_step_at_a_time_on_a_dictionary():
             int(event["dst"][1:]),
             1.0 if event["type"] == "trust" else -1.0,
         )
-        is_news, standing[src, dst] = standing.get((src, dst)) != sign, sign
+        is_new, standing[src, dst] = standing.get((src, dst)) != sign, sign
         ends = Ends(records[src, 0], records[dst, 1], records[src, 1], records[dst, 0])
-        shared, source, target, decision = step(
-            shared,
-            ends,
-            Link(sign * is_news, standing.get((dst, src), 0.0), np.uint32(event["ts"])),
-        )
-        if is_news:
+        context = Context(standing.get((dst, src), 0.0), np.uint32(event["ts"]))
+        forward = predict(shared, ends, context)
+        shared, source, target = update(shared, ends, forward, sign * is_new)
+        if is_new:
             records[src, 0], records[dst, 1] = source, target
-        shared = review(shared) if default.is_due(shared) else shared
-        expected.append(decision.p_trust)
+        shared = periodic_update(shared) if default.is_due(shared) else shared
+        expected.append(forward.p_trust)
 
-    assert shared.head.age >= 3 * head.PERIOD
+    assert shared.head.trained >= 3 * head.PERIOD
     np.testing.assert_allclose(ours.apply(batch(links)).predictions["p_trust"], expected, atol=1e-3)
 
 
@@ -83,9 +107,9 @@ def test_it_is_calibrated_whichever_sign_is_the_rule(shift):
     community = Community(3000)
     community.generosity += shift
     stream = batch(community.links(40_000))
-    ours, published = (scores(engine(preset).apply(stream).predictions) for preset in PRESETS)
+    ours, paper = (scores(engine(preset).apply(stream).predictions) for preset in PRESETS)
     assert ours.calibration_error < 0.02
-    assert ours.auc > published.auc
+    assert ours.auc > paper.auc
 
 
 @pytest.mark.parametrize(
@@ -155,12 +179,9 @@ def test_the_troll_itself_is_learned():
 def test_a_hub_with_billions_of_links_still_counts_and_learns():
     ours = engine()
     ours.apply(batch([*Community(500).links(5000).to_dicts(), link("trust", "fan", "hub")]))
-    state, records = ours.export(), records_of(ours)
-    hub = jax.tree.map(lambda field: field[-1], records)
-    hub = hub._replace(
-        seen=jnp.uint32(3e9), history=hub.history._replace(counts=jnp.full(2, 2.0**24))
-    )
-    state.arrays["records"][-1] = packing.pack(hub)
+    state = ours.export()
+    hub = state.arrays["records"][-1]
+    hub["seen"], hub["history.counts"] = 3_000_000_000, 2.0**24
     state.arrays["shared.now.tick"] = np.uint32(2**32 - 50)
 
     turned = (
@@ -185,8 +206,8 @@ def test_accuracy_on_public_streams(name, auc, macro_f1, paper_auc, public_data)
     stream = batch(
         pl.read_ndjson(public_data / "signs" / f"{name}.jsonl.gz", infer_schema_length=None)
     )
-    ours, published = (scores(engine(preset).apply(stream).predictions) for preset in PRESETS)
+    ours, paper = (scores(engine(preset).apply(stream).predictions) for preset in PRESETS)
     assert ours.auc > auc
     assert ours.macro_f1 > macro_f1
     assert ours.calibration_error < 0.02
-    assert published.auc > paper_auc
+    assert paper.auc > paper_auc

@@ -101,12 +101,12 @@ def test_the_odds_are_those_of_the_recent_links():
         assert odds(model) == pytest.approx(expected, rel=0.02)
 
 
-def test_one_account_cannot_move_the_odds_until_it_is_heard_again():
+def test_one_account_cannot_move_the_odds_until_it_is_unmuted():
     model = trustream.Model()
     model.apply(Community(1000).links(30_000))
-    before, heard = odds(model), model.engine.export().arrays["shared.now.tick"]
+    before, ticks = odds(model), model.engine.export().arrays["shared.now.tick"]
     model.apply(imported("distrust", 100_000, 1))
-    assert model.engine.export().arrays["shared.now.tick"] - heard < 100
+    assert model.engine.export().arrays["shared.now.tick"] - ticks < 100
     assert odds(model) > before / 2
 
 

@@ -1,4 +1,4 @@
-"""The published model, against its equations."""
+"""The paper's model, against its equations."""
 
 import jax
 import jax.numpy as jnp
@@ -8,20 +8,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import precision_recall_curve
 
-from tests.signs.inside import records_of
 from tests.support import PRESETS, batch, engine, link
 from trustream.demo import Community
 from trustream_core.signs import paper
 from trustream_core.signs.config import SignConfig
-from trustream_core.signs.model import Ends, Link
+from trustream_core.signs.model import Context, Ends
 
 rows = st.lists(st.floats(-1, 1, width=32), min_size=4, max_size=4).map(jnp.array)
 
 
 def one_step(config, tally, u, v, sign):
     source, target = (paper.PaperRecord(row, jnp.uint32(0)) for row in (u, v))
-    event = Link(jnp.float32(sign), jnp.float32(0), jnp.uint32(0))
-    return paper.step(config, tally, Ends(source, target, None, None), event)
+    ends = Ends(source, target, None, None)
+    forward = paper.predict(config, tally, ends, Context(jnp.float32(0), jnp.uint32(0)))
+    return *paper.update(config, tally, ends, forward, jnp.float32(sign)), forward
+
+
+def rows_of(ours):
+    """Row 0 as a source and as a target, then the first user, and so on."""
+    return ours.export().arrays["records"]["row"]
 
 
 @given(rows, rows, st.sampled_from([1, -1]))
@@ -37,7 +42,7 @@ def test_the_compiled_loop_equals_plain_numpy():
     links[::7] = [each | {"type": "query"} for each in links[::7]]
     ours = engine("paper", signs__radius=1.7)
     ours.apply(batch([link("follow", f"u{n}", f"u{n + 1}") for n in range(59)]))
-    start = np.array(records_of(ours).row, float).reshape(-1, 2, 8)[1:]
+    start = np.array(rows_of(ours), float).reshape(-1, 2, 8)[1:]
     sources, targets = start[:, 0].copy(), start[:, 1].copy()
 
     expected, hits, claims = [], 0, 0
@@ -63,7 +68,7 @@ def test_no_row_ever_leaves_the_max_norm_ball(preset, radius):
     ours, longest = engine(preset, signs__radius=radius, signs__rate=5), []
     for event in batch(Community(12).links(150)).iter_slices(1):
         ours.apply(event)
-        longest.append(np.linalg.norm(records_of(ours).row, axis=1).max())
+        longest.append(np.linalg.norm(rows_of(ours), axis=1).max())
     assert max(longest) == pytest.approx(radius, rel=1e-5)
 
 
@@ -74,8 +79,8 @@ def test_the_threshold_converges_to_the_best_one_on_a_stationary_stream():
     trusted = random.random(len(scores)) < p_trust
 
     def step(tally, event):
-        tally, *_, decision = one_step(config, tally, event[0][None], jnp.ones(1), event[1])
-        return tally, decision.threshold
+        tally, *_, forward = one_step(config, tally, event[0][None], jnp.ones(1), event[1])
+        return tally, forward.threshold
 
     _, thresholds = jax.lax.scan(step, paper.new_shared(config), (scores, 2.0 * trusted - 1))
     # For calibrated scores, the best threshold is half of the best F1.
@@ -105,6 +110,6 @@ def test_a_starting_row_depends_on_the_id_alone():
     first, second = engine("paper"), engine("paper")
     first.apply(batch([link("follow", "ann", "bob")]))
     second.apply(batch([link("follow", "bob", "ann")]))
-    (ann, bob), (bob_again, _) = (records_of(each).row[2::2] for each in (first, second))
+    (ann, bob), (bob_again, _) = (rows_of(each)[2::2] for each in (first, second))
     assert (bob == bob_again).all()
     assert (bob != ann).all()

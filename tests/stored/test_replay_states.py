@@ -4,12 +4,14 @@ import hashlib
 import json
 
 import msgspec
+import numpy as np
 import polars as pl
 import pytest
 
 import trustream
 from tests.stored.archives import as_held, as_written, manifest_of, rewrite, unpacked
 from tests.support import PRESETS, about, batch, cli, link, read_records, write_events
+from trustream.snapshots.saves import read_refresh
 
 START = 1_700_000_000
 
@@ -27,6 +29,26 @@ def test_users_links_erasures_and_profiles_are_as_written(stored):
     profiles = read_records(stored / "profiles.jsonl")
     assert len(profiles) == 57
     assert [json.loads(msgspec.json.encode(model.profile(p["user"]))) for p in profiles] == profiles
+
+
+def test_each_field_and_shared_array_holds_what_its_name_says(tmp_path):
+    stored = unpacked("replay-default", tmp_path)
+    arrays = trustream.load(stored / "state").engine.export().arrays
+    records, folder = arrays["records"], manifest_of(stored / "state")[0].parent
+    words, seen = np.load(folder / "records.npy"), records["seen"]
+    changed = records.view(np.uint32).reshape(words.shape) != words
+    assert changed.sum() == changed[:, 8 + 15].sum() == 2, "only the rating dated 2099"
+    assert (records["history.counts"].sum(axis=1)[::2] == seen[::2]).all()
+    assert ((records["accumulator"] > 0) == (seen > 0)).all()
+    assert ((records["history.last.time"] >= START) == (seen > 0)).all()
+    assert np.isin(records["streak.target"][::2][seen[::2] > 0], records["tag"][1::2]).mean() > 0.8
+    for new, old in {
+        "trained": "age",
+        "adam.count": "optimiser.2.count",
+        "adam.mu.hidden": "optimiser.0.mu.hidden",
+        "adam.nu.hidden": "optimiser.0.nu.hidden",
+    }.items():
+        assert (arrays[f"shared.head.{new}"] == np.load(folder / f"shared.head.{old}.npy")).all()
 
 
 def test_look_ups_know_every_standing_sign(stored):
@@ -94,3 +116,12 @@ def test_a_state_that_counts_no_forgets_has_one_for_each_erased_user(stored):
     rewrite(path, manifest)
     ours = trustream.load(stored / "state").engine
     assert [ours.forgets(user) for user in ("u3", "u4", "u5")] == [1, 0, 1]
+
+
+def test_a_refresh_without_a_tally_has_zeros(stored):
+    [path] = stored.glob("state/refresh-*/manifest.json")
+    manifest = json.loads(path.read_text())
+    del manifest["files"]["label_tally.npy"]
+    rewrite(path, manifest)
+    tally = read_refresh(stored / "state").arrays["label_tally"]
+    assert tally.tolist() == [[0, 0, 0]] * len(manifest["facts"]["labels"])

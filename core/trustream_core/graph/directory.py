@@ -1,4 +1,4 @@
-"""Users' keys to their rows. Rows are handed out in order of arrival and never reused."""
+"""Maps users' keys to rows, which are handed out in order of arrival and never reused."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,6 @@ from trustream_core.runtime.loops import read
 NOBODY = 0
 """The row of every unknown user. It is read, and never learns."""
 MASK = (0xFFFFFFFF,) * KEY_WORDS + (0,)
-
 USERS_NEEDED = np.array([e.creates_users * (1 + e.is_link) for e in EFFECTS], np.uint32)
 
 Key = UInt32[Array, " key"]
@@ -30,22 +29,22 @@ class Found(NamedTuple):
     refused: Bool[Array, ""]  # it needed a new user, and there are too many
 
 
-def build(keys: NDArray[np.uint32], cap: int, room: int) -> Table:
-    """The directory in which `keys` have the rows from 1 upwards.
+def build(keys: NDArray[np.uint32], cap: int, spare: int) -> Table:
+    """Return the directory in which `keys` have the rows from 1 upwards.
 
     Its `used` counts the rows handed out, with NOBODY and the retired, and its `live` the users.
     """
     entries = np.column_stack([keys, np.arange(1, len(keys) + 1, dtype=np.uint32)])
-    return table.build(MASK, entries, table.Occupancy(0, len(keys) + 1, len(keys), cap), room)
+    return table.build(MASK, entries, table.Occupancy(0, len(keys) + 1, len(keys), cap), spare)
 
 
-def grown(directory: Table, room: int) -> Table:
-    slots, counts = directory.view(), directory.tally()
-    return table.build(MASK, slots.compress(slots[:, KEY_WORDS] != NOBODY, axis=0), counts, room)
+def grown(directory: Table, spare: int) -> Table:
+    slots, counts = directory.view(), directory.occupancy()
+    return table.build(MASK, slots.compress(slots[:, KEY_WORDS] != NOBODY, axis=0), counts, spare)
 
 
 def step(directory: Table, kind: UInt32[Array, ""], src: Key, dst: Key) -> tuple[Table, Found]:
-    """An event's rows, after it has created its users and before it forgets one."""
+    """Create or forget an event's users, and return their rows. A forget gets the old row."""
     needed, counts = read(jnp.asarray(USERS_NEEDED), kind), table.Occupancy(*directory.counts)
     new_src = (needed > 0) & (table.find(MASK, directory, src)[1][-1] == NOBODY)
     new_dst = (needed > 1) & (table.find(MASK, directory, dst)[1][-1] == NOBODY)

@@ -1,4 +1,4 @@
-"""The two numbers that a loop makes of a user's id: its key and its seed."""
+"""Hashes a user's id to a key for the directory, and to a seed for the starting records."""
 
 import secrets
 import zlib
@@ -27,7 +27,7 @@ Secret = UInt32[Array, f"places*256 {KEY_WORDS}"]
 
 
 class IdBuffer(NamedTuple):
-    """Room for ids, in NumPy to be filled and in JAX to be read."""
+    """Ids in arrays of a fixed size, which NumPy fills and a kernel reads."""
 
     text: UInt8[Any, " bytes"]
     bounds: UInt32[Any, " ids+1"]
@@ -42,18 +42,18 @@ class IdBuffer(NamedTuple):
 
 
 def new_secret() -> Secret:
-    """Random words for each byte at each place in an id. They are never stored."""
+    """Return random words for each byte at each place in an id. They are never stored."""
     words = np.frombuffer(secrets.token_bytes(MAX_ID_BYTES * 256 * KEY_WORDS * 4), np.uint32)
     return on_cpu(words.reshape(-1, KEY_WORDS))
 
 
-def key(secret: Secret, page: IdBuffer, i: UInt32[Array, ""]) -> UInt32[Array, " key"]:
-    """Tabulation hashing: whatever ids anyone chooses, two share a key with a chance of 2^-95."""
-    start, length = read(page.bounds, i), read(page.bounds, i + 1) - read(page.bounds, i)
+def key(secret: Secret, buffer: IdBuffer, i: UInt32[Array, ""]) -> UInt32[Array, " key"]:
+    """Return id `i`'s tabulation hash. Any two ids share it with a chance of 2^-95."""
+    start, length = read(buffer.bounds, i), read(buffer.bounds, i + 1) - read(buffer.bounds, i)
 
     def absorb(stride: Array, key: Array) -> Array:
         for place in (STRIDE * stride + offset for offset in range(STRIDE)):
-            words = read(secret, 256 * place + read(page.text, start + place))
+            words = read(secret, 256 * place + read(buffer.text, start + place))
             key ^= jnp.where(place < length, words, 0)
         return key
 
@@ -63,24 +63,24 @@ def key(secret: Secret, page: IdBuffer, i: UInt32[Array, ""]) -> UInt32[Array, "
 
 
 def keys(secret: Secret, pieces: Iterable[Ids]) -> NDArray[np.uint32]:
-    """Each piece has at most `PIECE` ids."""
-    page, found = IdBuffer.blank(PIECE), [np.empty((0, KEY_WORDS), np.uint32)]
+    """Return the keys of all these ids. Each piece has at most `PIECE`."""
+    buffer, found = IdBuffer.blank(PIECE), [np.empty((0, KEY_WORDS), np.uint32)]
     for ids in pieces:
-        page.fill(ids)
+        buffer.fill(ids)
         count = len(ids.bounds) - 1
-        found.append(np.asarray(_keys((), secret, page, np.uint32(count)))[:count])
+        found.append(np.asarray(_keys((), secret, buffer, np.uint32(count)))[:count])
     return np.concatenate(found)
 
 
 @kernel()
-def _keys(_: tuple[()], secret: Secret, page: IdBuffer, count: Array) -> Array:
-    return each(lambda _, i: (None, key(secret, page, i)), None, count, PIECE)[1]
+def _keys(_: tuple[()], secret: Secret, buffer: IdBuffer, count: Array) -> Array:
+    return each(lambda _, i: (None, key(secret, buffer, i)), None, count, PIECE)[1]
 
 
-def seed(page: IdBuffer, i: UInt32[Array, ""], is_wanted: Bool[Array, ""]) -> UInt32[Array, ""]:
-    """The id's CRC-32, which unlike its key is the same in every process. 0 if not wanted."""
+def seed(buffer: IdBuffer, i: UInt32[Array, ""], is_wanted: Bool[Array, ""]) -> UInt32[Array, ""]:
+    """Return id `i`'s CRC-32, or 0 if not wanted. Unlike a key, it never varies."""
 
     def absorb(at: Array, crc: Array) -> Array:
-        return read(jnp.asarray(CRC_STEPS), (crc ^ read(page.text, at)) & 0xFF) ^ crc >> 8
+        return read(jnp.asarray(CRC_STEPS), (crc ^ read(buffer.text, at)) & 0xFF) ^ crc >> 8
 
-    return ~lax.fori_loop(read(page.bounds, i), read(page.bounds, i + is_wanted), absorb, ONES)
+    return ~lax.fori_loop(read(buffer.bounds, i), read(buffer.bounds, i + is_wanted), absorb, ONES)

@@ -26,7 +26,7 @@ class Effect(NamedTuple):
     is_answered: bool = False
     """Whether it gets a prediction."""
     sign: int = 0
-    """What the sign model learns from it: 1, -1, or 0 for nothing."""
+    """What the sign model learns: 1, -1, or 0 for nothing. A sign needs the three above."""
     clears: int = 0
     """The relations from `src` to `dst` that it removes."""
     sets: int = 0

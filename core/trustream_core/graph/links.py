@@ -40,21 +40,21 @@ class Before(NamedTuple):
 
 
 def build(
-    rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int, cap: int, room: int
+    rows: NDArray[np.uint32], relations: NDArray[np.uint8], pairs: int, cap: int, spare: int
 ) -> Table:
-    """The table that `export` describes. Its `live` counts the `pairs` with a relation."""
+    """Return the table of what `export` gave. Its `live` counts the `pairs` with a relation."""
     entries = (rows << RELATION_BITS | relations).astype(np.uint32)
-    return table.build(MASK, entries, table.Occupancy(0, len(entries), pairs, cap), room)
+    return table.build(MASK, entries, table.Occupancy(0, len(entries), pairs, cap), spare)
 
 
-def grown(links: Table, room: int) -> Table:
-    entries, counts = _standing(links.view()), links.tally()
-    # Without the spare room, steady churn near the limit would rebuild for every batch.
-    return table.build(MASK, entries, counts._replace(used=len(entries)), room + len(entries) // 8)
+def grown(links: Table, spare: int) -> Table:
+    entries, counts = _standing(links.view()), links.occupancy()
+    # Without the extra eighth, steady churn near the limit would rebuild for every batch.
+    return table.build(MASK, entries, counts._replace(used=len(entries)), spare + len(entries) // 8)
 
 
 def export(slots: NDArray[np.uint32]) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
-    """[pairs, 2] rows, sorted, and the relations from each of the two to the other."""
+    """Return each pair's two rows, sorted, and the relations from each of the two to the other."""
     rows = _standing(slots)
     relations, packed = np.empty(rows.shape, np.uint8), rows.view(np.uint64)[:, 0]
     pieces = [slice(start, start + PIECE) for start in range(0, len(rows), PIECE)]
@@ -74,7 +74,7 @@ def export(slots: NDArray[np.uint32]) -> tuple[NDArray[np.uint32], NDArray[np.ui
 def step(
     links: Table, kind: UInt32[Array, ""], src: UInt32[Array, ""], dst: UInt32[Array, ""]
 ) -> tuple[Table, Before]:
-    """Apply an event. One with an unknown user changes nothing."""
+    """Apply an event, and return what stood before it. With an unknown user, nothing changes."""
     _, used, pairs, cap = links.counts
     slot, entry = table.find(MASK, links, _key(src, dst))
     low, high = entry & RELATIONS
@@ -105,7 +105,7 @@ def _key(src: Array, dst: Array) -> Array:
 
 
 def _standing(slots: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    """The entries that have a relation."""
+    """Return the entries that have a relation."""
     words, mask = slots.view(np.uint64)[:, 0], RELATIONS << 32 | RELATIONS
     pieces = [words[start : start + PIECE] for start in range(0, len(words), PIECE)]
     kept, end = np.empty(np.count_nonzero(words), np.uint64), 0

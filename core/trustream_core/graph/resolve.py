@@ -1,7 +1,6 @@
-"""A tray of events through ids, users and links, in one call.
+"""The first kernel: it finds the rows of each event's users, and updates their link.
 
-Each part takes a whole block of events before the next part begins, so that it can fetch their
-memory together.
+Hashing, users and links each take a whole block of events in turn, to fetch their memory together.
 """
 
 from functools import partial
@@ -10,8 +9,10 @@ from typing import Any, NamedTuple, Self
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, UInt32
+from numpy.typing import NDArray
 
 from trustream_core.graph import directory, hashing, links
+from trustream_core.graph.ids import Ids
 from trustream_core.graph.table import Table
 from trustream_core.runtime.loops import (
     BLOCK,
@@ -32,27 +33,35 @@ class Tables(NamedTuple):
 
 
 class EventBuffer(NamedTuple):
-    events: UInt32[Any, "tray 3"]  # a kind, whether it wants an answer, and epoch seconds or 0
-    page: hashing.IdBuffer  # all the sources, and then all the targets
+    """A batch in arrays of a fixed size, so that the kernel is compiled once for any length."""
+
+    events: UInt32[Any, "batch 3"]  # a kind, whether it wants an answer, and epoch seconds or 0
+    ids: hashing.IdBuffer  # all the sources, and then all the targets
     size: UInt32[Any, ""]
 
     @classmethod
     def blank(cls) -> Self:
         return cls(aligned(MAX_BATCH, 3), hashing.IdBuffer.blank(2 * MAX_BATCH), aligned())
 
+    def fill(self, kinds: NDArray[np.uint8], asked: Any, times: NDArray[Any], ids: Ids) -> None:
+        events, self.size[()] = self.events[: len(kinds)], len(kinds)
+        events[:, 0], events[:, 1] = kinds, asked
+        events[:, 2] = np.fmax(np.minimum(np.maximum(times, 1), 2**32 - 1), 0)  # NaN becomes 0
+        self.ids.fill(ids)
+
     def place(self, i: Word, is_target: Word | bool) -> Word:
         return i + is_target * self.size
 
 
 class ResolvedEvent(NamedTuple):
-    """What became of an event, and all that the sign model needs of it."""
+    """What became of an event, and all that the sign model needs. If refused, it did nothing."""
 
-    src: Word  # a row
+    src: Word  # a row; the first five are a `directory.Found`
     dst: Word
     new_src: Word  # whether the event created the user
     new_dst: Word
     too_many_users: Word
-    forward: Word  # the relations that stood from src to dst
+    forward: Word  # the relations that stood from src to dst; these three are a `links.Before`
     backward: Word
     too_many_links: Word
     is_answered: Word
@@ -63,52 +72,55 @@ class ResolvedEvent(NamedTuple):
 
 
 RESOLVED_EVENT = np.dtype([(name, np.uint32) for name in ResolvedEvent._fields])
-Lines = UInt32[Any, "tray line"]
+ResolvedEvents = UInt32[Any, "batch fields"]
 
 
 @kernel(static=1)
 def resolve_events(
-    keeps_links: bool, state: tuple[Tables, Lines], secret: hashing.Secret, tray: EventBuffer
-) -> tuple[Tables, Lines]:
-    """Both tables must have room for all the events. A refused event changes nothing."""
-    return in_blocks(partial(_take_block, keeps_links, secret, tray), *state, tray.size)
+    keeps_links: bool,
+    state: tuple[Tables, ResolvedEvents],
+    secret: hashing.Secret,
+    buffer: EventBuffer,
+) -> tuple[Tables, ResolvedEvents]:
+    """Write a `ResolvedEvent` for each event. The tables must be large enough for them all."""
+    return in_blocks(partial(_resolve_block, keeps_links, secret, buffer), *state, buffer.size)
 
 
-def _take_block(
+def _resolve_block(
     keeps_links: bool,
     secret: hashing.Secret,
-    tray: EventBuffer,
+    buffer: EventBuffer,
     tables: Tables,
     start: Word,
     count: Word,
 ) -> tuple[Tables, Array]:
-    users, all_found = _resolve(tables.users, secret, tray, start, count)
+    users, all_found = _resolve_users(tables.users, secret, buffer, start, count)
 
     def step(pairs: Table, i: Word) -> tuple[Table, Array]:
         at, found = start + i, directory.Found(*read(all_found, i))
-        kind, asked, time = read(tray.events, at)
+        kind, asked, time = read(buffer.events, at)
         before = links.Before(*jnp.zeros(3, jnp.uint32))
         if keeps_links:  # an event that was refused a user has an unknown one, and is ignored
             pairs, before = links.step(pairs, kind, found.src, found.dst)
         is_answered = (asked != 0) & (found.refused == 0) & (before.refused == 0)
-        src_seed = hashing.seed(tray.page, tray.place(at, False), found.new_src != 0)
-        dst_seed = hashing.seed(tray.page, tray.place(at, True), found.new_dst != 0)
-        line = *found, *before, is_answered, kind, time, src_seed, dst_seed
-        return pairs, jnp.stack(line, dtype=jnp.uint32)
+        src_seed = hashing.seed(buffer.ids, buffer.place(at, False), found.new_src != 0)
+        dst_seed = hashing.seed(buffer.ids, buffer.place(at, True), found.new_dst != 0)
+        event = ResolvedEvent(*found, *before, is_answered, kind, time, src_seed, dst_seed)
+        return pairs, jnp.stack(event, dtype=jnp.uint32)
 
     def touch(i: Word) -> Word:
         return links.touch(tables.links, *read(all_found, i)[:2])
 
     fetched = after_touching(touch, jnp.uint32(0), count) if keeps_links else count
-    pairs, lines = each(step, tables.links, fetched, BLOCK)
-    return Tables(users, pairs), lines
+    pairs, resolved = each(step, tables.links, fetched, BLOCK)
+    return Tables(users, pairs), resolved
 
 
-def _resolve(
-    users: Table, secret: hashing.Secret, tray: EventBuffer, start: Word, count: Word
+def _resolve_users(
+    users: Table, secret: hashing.Secret, buffer: EventBuffer, start: Word, count: Word
 ) -> tuple[Table, Array]:
     def key(_: None, end: Word) -> tuple[None, Array]:
-        return None, hashing.key(secret, tray.page, tray.place(start + end // 2, end % 2))
+        return None, hashing.key(secret, buffer.ids, buffer.place(start + end // 2, end % 2))
 
     def touch(i: Word) -> Word:
         src, dst = read(keys, 2 * i), read(keys, 2 * i + 1)
@@ -116,7 +128,7 @@ def _resolve(
 
     def step(users: Table, i: Word) -> tuple[Table, Array]:
         src, dst = read(keys, 2 * i), read(keys, 2 * i + 1)
-        users, found = directory.step(users, read(tray.events, start + i)[0], src, dst)
+        users, found = directory.step(users, read(buffer.events, start + i)[0], src, dst)
         return users, jnp.stack(found, dtype=jnp.uint32)
 
     _, keys = each(key, None, 2 * count, 2 * BLOCK)

@@ -13,7 +13,7 @@ from jaxtyping import Array, UInt32
 from numpy.typing import NDArray
 
 from trustream_core.runtime.allocation import on_cpu, table_of
-from trustream_core.runtime.loops import kernel, padded_batches, read, scramble, write
+from trustream_core.runtime.loops import Word, kernel, padded_batches, read, scramble, write
 
 Entry = UInt32[Array, " words"]
 Mask = tuple[int, ...]
@@ -41,37 +41,37 @@ class Table(NamedTuple):
         counts = Occupancy(*self.counts)._replace(used=used, live=live)
         return Table(write(self.slots, slot, entry), jnp.stack(counts))
 
-    def tally(self) -> Occupancy:
+    def occupancy(self) -> Occupancy:
         return Occupancy(*np.asarray(self.counts).tolist())
 
     def view(self) -> NDArray[np.uint32]:
-        """The slots. It must be dropped before a loop takes the table."""
-        return np.asarray(self.slots)[: self.tally().size]
+        """Return a view of the slots, which must be dropped before a kernel takes the table."""
+        return np.asarray(self.slots)[: self.occupancy().size]
 
     def copy(self) -> "Table":
         return Table(table_of(self.view()), on_cpu(self.counts))
 
 
-def build(mask: Mask, entries: NDArray[np.uint32], counts: Occupancy, room: int) -> Table:
-    """A table of `entries`, whose keys differ, that is of a size to take `room` more."""
+def build(mask: Mask, entries: NDArray[np.uint32], counts: Occupancy, spare: int) -> Table:
+    """Return a table of `entries`, whose keys differ, that is large enough for `spare` more."""
     counts = counts._replace(size=SMALLEST)
-    while not counts.fits(room):
+    while not counts.fits(spare):
         counts = counts._replace(size=2 * counts.size)
     free = table_of(np.broadcast_to(np.uint32(0), (counts.size, len(mask))))
     table = Table(free, on_cpu(np.array(counts, np.uint32)))
-    for tray, count in padded_batches(entries):
-        table = _insert(mask, table, tray, count)
+    for batch, count in padded_batches(entries):
+        table = _insert(mask, table, batch, count)
     return table
 
 
 def home(mask: Mask, table: Table, key: Entry) -> UInt32[Array, ""]:
-    """The first slot to try. It rises with the hash, so a table is copied in one sweep."""
+    """Return the first slot to try. It rises with the hash, so a table is copied in one sweep."""
     first, second = key[0] & jnp.uint32(mask[0]), key[1] & jnp.uint32(mask[1])
     return scramble(scramble(first) + second) >> lax.clz(table.counts[0] - 1)
 
 
 def find(mask: Mask, table: Table, key: Entry) -> tuple[UInt32[Array, ""], Entry]:
-    """The slot that holds `key`, or the free one where it belongs, and what is in it."""
+    """Return the slot that holds `key`, or the free one where it belongs, and what is in it."""
 
     def taken_by_another(probe: tuple[Array, Entry]) -> Array:
         _, entry = probe
@@ -89,15 +89,13 @@ def find(mask: Mask, table: Table, key: Entry) -> tuple[UInt32[Array, ""], Entry
 
 
 def touch(mask: Mask, table: Table, key: Entry) -> UInt32[Array, ""]:
-    """Words from where the search for `key` will start, and from where a long one goes on."""
+    """Prefetch the slots where the search for `key` will start, and where a long one goes on."""
     first = home(mask, table, key)
     return read(table.slots, first)[0] | read(table.slots, first + LONG_SEARCH)[0]
 
 
 @kernel(static=1)
-def _insert(
-    mask: Mask, table: Table, entries: UInt32[Array, "tray words"], count: UInt32[Array, ""]
-) -> Table:
+def _insert(mask: Mask, table: Table, entries: UInt32[Array, "batch words"], count: Word) -> Table:
     def insert(i: Array, table: Table) -> Table:
         entry = read(entries, i)
         slot, _ = find(mask, table, entry)

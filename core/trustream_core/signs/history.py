@@ -14,7 +14,9 @@ TRAITS = 3
 
 class Moment(NamedTuple):
     time: UInt32[Array, ""]  # epoch seconds
-    tick: UInt32[Array, ""]  # links heard so far; only differences count, so it may wrap
+    tick: UInt32[
+        Array, ""
+    ]  # links so far, but for muted ones; only differences count, so it may wrap
 
 
 class History(NamedTuple):
@@ -36,7 +38,7 @@ def add(
     peer: Float[Array, f" {TRAITS}"],
     now: Moment,
 ) -> History:
-    """The history after one more link, whose other end has the traits `peer`."""
+    """Return the history after one more link, whose other end has the traits `peer`."""
     which = jnp.stack([sign > 0, sign < 0])
     counts = history.counts + which
     latest = jnp.stack([sign, sign, sign, *errors])
@@ -51,7 +53,7 @@ def add(
 
 
 def seconds_idle(history: History, now: Moment) -> Float[Array, ""]:
-    """0 where either time is unknown, or time has run backwards."""
+    """Return the time since the last link, or 0 where it is unknown or has run backwards."""
     is_known = (history.last.time > 0) & (now.time > history.last.time)
     return jnp.where(is_known, now.time - history.last.time, 0).astype(jnp.float32)
 

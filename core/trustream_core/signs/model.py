@@ -7,30 +7,24 @@ from jaxtyping import Array, Bool, Float, UInt32
 from trustream_core.signs.config import SignConfig
 
 Record = TypeVar("Record")
+Sign = Float[Array, ""]
+"""+1 for trust, -1 for distrust, and 0 for none."""
 
 
-class Link(NamedTuple):
-    """One event. Signs are +1 for trust, -1 for distrust and 0 for none."""
+class Context(NamedTuple):
+    """What a prediction may know of an event, besides its users. Its own sign is not among it."""
 
-    sign: Float[Array, ""]  # 0 where there is nothing to learn
-    reverse: Float[Array, ""]  # what stands from the target to the source
+    reverse: Sign  # what stands from the target to the source
     time: UInt32[Array, ""]  # epoch seconds, or 0 where unknown
 
 
 class Ends(NamedTuple, Generic[Record]):
-    """The records of a link's two users. A step moves the first two, and only reads the others."""
+    """The records of a link's two users. An update changes the first two, and reads the others."""
 
     source: Record
     target: Record
     source_as_target: Record
     target_as_source: Record
-
-
-class Decision(NamedTuple):
-    """The link is predicted to be trust where `p_trust > threshold`."""
-
-    p_trust: Float[Array, ""]
-    threshold: Float[Array, ""]
 
 
 class SignModel(Protocol):
@@ -43,16 +37,19 @@ class SignModel(Protocol):
 
     def new_shared(self, config: SignConfig) -> Any: ...
 
-    def step(
-        self, config: SignConfig, shared: Any, ends: Ends[Any], link: Link
-    ) -> tuple[Any, Any, Any, Decision]:
-        """Decide, then learn. Returns the shared state, the source, the target and the decision.
+    def predict(self, config: SignConfig, shared: Any, ends: Ends[Any], context: Context, /) -> Any:
+        """Return `p_trust`, the `threshold` that it must pass, and what `update` needs besides."""
 
-        Where `link.sign` is 0, the loop discards the two records.
+    def update(
+        self, config: SignConfig, shared: Any, ends: Ends[Any], forward: Any, sign: Sign, /
+    ) -> tuple[Any, Any, Any]:
+        """Return the shared state, the source and the target, given what `predict` returned.
+
+        A `sign` of 0 must leave the shared state as it is. The loop then discards the records.
         """
 
     def is_due(self, shared: Any) -> Bool[Array, ""]:
-        """Whether `review` must run before the next step."""
+        """Return whether `periodic_update` must run before the next event."""
 
-    def review(self, config: SignConfig, shared: Any) -> Any:
-        """The work that is done once for many events."""
+    def periodic_update(self, config: SignConfig, shared: Any) -> Any:
+        """Return the shared state after the work that is done once for many events."""

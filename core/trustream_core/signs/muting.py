@@ -1,8 +1,7 @@
-"""Whether a link is evidence about anyone but its source.
+"""Decides whether a link is evidence about anyone but its source.
 
-An account that distrusts everyone, or keeps changing its mind about one user, still teaches its
-own record. But it is not heard by its targets, the head or the threshold. A new source is always
-heard.
+An account that distrusts everyone, or keeps changing its mind about one user, is muted: its own
+record still learns, but its targets, the head and the threshold do not. No new source is muted.
 """
 
 from typing import NamedTuple
@@ -12,11 +11,11 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, UInt32
 
 LOPSIDED = 200
-"""How many times the platform's odds for a sign a source may reach, and be heard."""
+"""How many times the platform's odds for a sign a source may reach before it is muted."""
 FIRST_LINKS = 10
 """No source is lopsided before it has this many links, whatever the platform's odds."""
 STREAK = 3
-"""How many links in a row to one target are heard."""
+"""How many links in a row to one target count before it is muted."""
 
 
 class Streak(NamedTuple):
@@ -30,7 +29,7 @@ def extend(streak: Streak, target: UInt32[Array, ""]) -> Streak:
 
 
 def is_lopsided(counts: Float[Array, " 2"], odds: Float[Array, ""]) -> Bool[Array, ""]:
-    """`counts` are the source's trust and distrust so far, and `odds` the platform's for trust."""
+    """Return whether a source's `counts` of each sign are far from the platform's `odds`."""
     trust, distrust = counts[0] + 1, counts[1] + 1
     # A new source's odds are even, which on a one-sided platform would be lopsided already.
     most_trust = jnp.maximum(LOPSIDED * odds, FIRST_LINKS)
@@ -39,13 +38,9 @@ def is_lopsided(counts: Float[Array, " 2"], odds: Float[Array, ""]) -> Bool[Arra
 
 
 def weight(counts: Float[Array, " 2"], is_usual: Bool[Array, ""]) -> Float[Array, ""]:
-    """How much a source's link counts in the platform's odds.
+    """Return how much a source's link counts in the platform's odds.
 
     Were lopsided sources left out, odds that made every source lopsided could never change. The
     n links of one such source count as about 2 sqrt(n), too few for it to make itself usual.
     """
     return jnp.where(is_usual, 1, lax.rsqrt(counts[0] + counts[1] + 1))
-
-
-def is_insistent(streak: Streak) -> Bool[Array, ""]:
-    return streak.length > STREAK

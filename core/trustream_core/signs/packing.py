@@ -1,4 +1,4 @@
-"""Trees of 32-bit arrays as rows of words, in a loop or in NumPy.
+"""Packs trees of 32-bit arrays into rows of words, in a loop or in NumPy.
 
 Packed, a user's numbers lie together in memory, and the shared state is quicker to pass.
 """
@@ -6,12 +6,8 @@ Packed, a user's numbers lie together in memory, and the shared state is quicker
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, UInt32
-
-from trustream_core.signs.config import SignConfig
-from trustream_core.signs.model import SignModel
 
 Words = UInt32[Array, " words"]
 LARGE = 1 << 15
@@ -23,17 +19,13 @@ class Bundle(NamedTuple):
     large: list[Array]
 
 
-def layout(model: SignModel, config: SignConfig) -> Any:
-    """A record whose fields are shapes and types."""
-    return jax.eval_shape(lambda: model.new_record(config, jnp.uint32(0)))
-
-
 def pack(tree: Any) -> Words:
     fields = [field.ravel().view(np.uint32) for field in jax.tree.leaves(tree)]
     return fields[0].__array_namespace__().concatenate(fields)
 
 
 def unpack(layout: Any, words: Words) -> Any:
+    """Return the tree that was packed. `layout` is one with the same shapes and types."""
     shapes, tree = jax.tree.flatten(layout)
     fields, start = [], 0
     for shape in shapes:

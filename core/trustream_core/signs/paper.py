@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, UInt32
 
 from trustream_core.signs import factors
 from trustream_core.signs.config import SignConfig
-from trustream_core.signs.model import Decision, Ends, Link
+from trustream_core.signs.model import Context, Ends, Sign
 
 LEARNS_REPEATS = True
 READS_BOTH_ROLES = False
@@ -32,6 +32,33 @@ class Tally(NamedTuple):
     claims: UInt32[Array, ""]  # links predicted trust, plus links found to be trust
 
 
+class PaperForward(NamedTuple):
+    p_trust: Float[Array, ""]
+    threshold: Float[Array, ""]
+    score: Float[Array, ""]
+
+
+def predict(config: SignConfig, tally: Tally, ends: Ends[PaperRecord], _: Context) -> PaperForward:
+    """Return p_trust = sigmoid(u.v), and the threshold hits / claims."""
+    score = jnp.sum(ends.source.row * ends.target.row)
+    threshold = tally.hits.astype(jnp.float32) / jnp.maximum(tally.claims, 1).astype(jnp.float32)
+    return PaperForward(jax.nn.sigmoid(score), threshold, score)
+
+
+def update(
+    config: SignConfig, tally: Tally, ends: Ends[PaperRecord], forward: PaperForward, sign: Sign
+) -> tuple[Tally, PaperRecord, PaperRecord]:
+    """Take one projected gradient step on both rows, and count the link for the threshold."""
+    u, v = ends.source.row, ends.target.row
+    step = config.rate * factors.gradient(forward.score, sign)
+    source = PaperRecord(factors.descend(u, v, step, config.radius), ends.source.seen + 1)
+    target = PaperRecord(factors.descend(v, u, step, config.radius), ends.target.seen + 1)
+
+    predicted, trusted = (forward.p_trust > forward.threshold) & (sign != 0), sign > 0
+    tally = Tally(tally.hits + (predicted & trusted), tally.claims + predicted + trusted)
+    return tally, source, target
+
+
 def new_record(config: SignConfig, seed: UInt32[Array, ""]) -> PaperRecord:
     row = factors.new_row(config.rank, config.radius, START_NORM, START_SPREAD, seed)
     return PaperRecord(row, jnp.uint32(0))
@@ -41,27 +68,10 @@ def new_shared(config: SignConfig) -> Tally:
     return Tally(jnp.uint32(0), jnp.uint32(0))
 
 
-def step(
-    config: SignConfig, tally: Tally, ends: Ends[PaperRecord], link: Link
-) -> tuple[Tally, PaperRecord, PaperRecord, Decision]:
-    u, v = ends.source.row, ends.target.row
-    score = jnp.sum(u * v)
-    threshold = tally.hits.astype(jnp.float32) / jnp.maximum(tally.claims, 1).astype(jnp.float32)
-    decision = Decision(jax.nn.sigmoid(score), threshold)
-
-    size = config.rate * factors.slope(score, link.sign)
-    source = PaperRecord(factors.descend(u, v, size, config.radius), ends.source.seen + 1)
-    target = PaperRecord(factors.descend(v, u, size, config.radius), ends.target.seen + 1)
-
-    predicted, trusted = (decision.p_trust > decision.threshold) & (link.sign != 0), link.sign > 0
-    tally = Tally(tally.hits + (predicted & trusted), tally.claims + predicted + trusted)
-    return tally, source, target, decision
-
-
 def is_due(tally: Tally) -> Bool[Array, ""]:
     return tally.claims >= 1 << 30
 
 
-def review(config: SignConfig, tally: Tally) -> Tally:
+def periodic_update(config: SignConfig, tally: Tally) -> Tally:
     """Halve both counts before they overflow, which leaves the threshold where it is."""
     return Tally(tally.hits // 2, tally.claims // 2)

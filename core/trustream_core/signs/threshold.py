@@ -23,13 +23,13 @@ class Tracker(NamedTuple):
 
 
 def new(config: SignConfig) -> Tracker:
-    """As if a few links had been predicted, evenly over the range and well calibrated."""
+    """Return a tracker that has seen a few links, spread evenly and well calibrated."""
     p_trust = (jnp.arange(BINS, dtype=jnp.float32) + 0.5) / BINS
     histogram = jnp.concatenate([1 - p_trust, p_trust]) * PRIOR_LINKS / BINS
     return move(config, Tracker(histogram, jnp.float32(0), jnp.float32(1)), 0)
 
 
-def note(
+def add_to_histogram(
     tracker: Tracker, p_trust: Float[Array, ""], trusted: Bool[Array, ""], keep: Bool[Array, ""]
 ) -> Tracker:
     bin = jnp.clip(jnp.ceil(p_trust * BINS) - 1, 0, BINS - 1).astype(jnp.uint32)
@@ -39,7 +39,7 @@ def note(
     )
 
 
-def count(
+def add_to_odds(
     tracker: Tracker, trusted: Bool[Array, ""], weight: Float[Array, ""], earlier: Float[Array, ""]
 ) -> Tracker:
     """Take a link into the odds, which rest on `earlier` links. Its `weight` is at most 1."""
@@ -51,7 +51,7 @@ def count(
 
 
 def move(config: SignConfig, tracker: Tracker, links: int) -> Tracker:
-    """Choose the best cut, and age the histogram by the `links` noted since the last move."""
+    """Choose the best cut, and age the histogram by the `links` added since the last move."""
     distrust, trust = tracker.histogram.reshape(2, BINS)
     cut = best_cut(distrust, trust, OBJECTIVES[config.objective], config.beta)
     return tracker._replace(

@@ -1,4 +1,4 @@
-"""What an engine had learned at one moment, before the slow work of making a state of it."""
+"""Holds what an engine had learned at one moment, for the slow work of making a `State` of it."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -13,22 +13,24 @@ from trustream_core.graph import links
 
 
 class ReservedBuffer:
-    """Memory that has been written to. The first write to a page takes longer than a copy."""
+    """Memory to copy tables into. It is written ahead, as page faults take longer than a copy."""
 
     def __init__(self, words: int = 0) -> None:
         self._free = np.ones(words, np.uint32)
 
-    def copy(self, table: NDArray[np.uint32]) -> NDArray[np.uint32]:
-        if table.size > len(self._free):
-            return table.copy()
-        taken, self._free = np.split(self._free, [table.size])
-        taken[:] = table.ravel()
-        return taken.reshape(table.shape)
+    def copy(self, table: NDArray[Any]) -> NDArray[Any]:
+        words = table.view(np.uint32).ravel()  # NumPy would copy records field by field
+        if len(words) > len(self._free):
+            taken = words.copy()
+        else:
+            taken, self._free = np.split(self._free, [len(words)])
+            taken[:] = words
+        return taken.view(table.dtype).reshape(table.shape)
 
 
 @dataclass(frozen=True)
 class Capture:
-    """It reads the engine's own tables, until it is `detached`."""
+    """An engine's parts at one moment. It reads the engine's own tables until it is `detached`."""
 
     facts: dict[str, Any]
     names: Names
@@ -39,12 +41,12 @@ class Capture:
 
     @property
     def words(self) -> int:
-        """The room that it takes."""
-        return self.link_slots.size + sum(array.size for array in self.signs.values())
+        """The size of its tables, in 32-bit words."""
+        return self.link_slots.size + sum(array.nbytes // 4 for array in self.signs.values())
 
-    def detached(self, room: ReservedBuffer | None = None) -> Self:
-        """A copy that any thread may read while the engine goes on."""
-        copy = (room or ReservedBuffer()).copy
+    def detached(self, buffer: ReservedBuffer | None = None) -> Self:
+        """Return a copy that any thread may read while the engine goes on."""
+        copy = (buffer or ReservedBuffer()).copy
         signs = self.signs and self.signs | {"records": copy(self.signs["records"])}
         return replace(self, link_slots=copy(self.link_slots), signs=signs)
 
@@ -62,13 +64,12 @@ class Capture:
         return GraphView(users.drop("row"), pairs, relations)
 
     def state(self) -> State:
-        """It holds nothing of forgotten users but a keyed hash."""
+        """Return the state to store, which holds nothing of forgotten users but keyed hashes."""
         graph, signs = self.view(), self.signs
         if retired := self.names.retired:
-            by_user = signs["records"].reshape(-1, 2, signs["records"].shape[1])
-            signs = signs | {
-                "records": np.delete(by_user, retired, 0).reshape(-1, by_user.shape[2])
-            }
+            records = signs["records"]
+            kept = np.delete(records.reshape(-1, 2).view(np.uint32), retired, 0)
+            signs = signs | {"records": kept.view(records.dtype).ravel()}
         erasure_facts, erasures = self.erasures.export()
         return State(
             facts=self.facts | {"erasures": erasure_facts},

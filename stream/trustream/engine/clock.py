@@ -1,4 +1,4 @@
-"""When events take place. Every part of the engine goes by these times."""
+"""Gives each event the time that every part of the engine goes by."""
 
 import math
 from functools import cached_property
@@ -37,7 +37,7 @@ class Clock:
 
     @classmethod
     def of(cls, facts: dict[str, Any]) -> Self:
-        """From what `export` gave."""
+        """Restore what `export` gave."""
         return cls(np.array(facts["dates"], float))
 
     def export(self) -> dict[str, Any]:
@@ -45,11 +45,11 @@ class Clock:
 
     @cached_property
     def now(self) -> float:
-        """NaN before the first date."""
+        """The clock's time, or NaN before the first date."""
         return _latest(self._dates[None], DAY).item() if len(self._dates) else math.nan
 
     def after(self, events: Events) -> tuple["Clock", Times]:
-        """The clock after these events, and their times."""
+        """Return the clock after these events, and their times."""
         kinds, _, dates = events
         is_future = dates > last_credible_date()
         is_dated = (dates > 0) ^ is_future
@@ -79,7 +79,7 @@ class Clock:
 
 
 def _latest(windows: NDArray[np.float64], reach: float) -> NDArray[np.float64]:
-    """Of each row, the latest date that is at most `reach` past a confirmed one."""
+    """Return each row's latest date that is at most `reach` past a confirmed one."""
     top = np.sort(windows, axis=1)[:, -QUORUM:]
     return np.where(top <= top[:, :1] + reach, top, 0).max(axis=1)
 
@@ -87,7 +87,7 @@ def _latest(windows: NDArray[np.float64], reach: float) -> NDArray[np.float64]:
 def _latest_after(
     recent: NDArray[np.float64], counts: NDArray[np.intp], reach: float
 ) -> NDArray[np.float64]:
-    """`_latest` once the window has moved on through `recent` by each of these counts."""
+    """Return `_latest` once the window has moved on through `recent` by each of these counts."""
     if not len(counts):
         return np.zeros(0)
     distinct, places = np.unique(counts, return_inverse=True)

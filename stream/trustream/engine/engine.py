@@ -28,7 +28,7 @@ from trustream_core.graph.kinds import Kind
 from trustream_core.runtime.loops import MAX_BATCH
 
 SEMANTICS = 2
-"""Raise this when the same state and events would give other results."""
+"""Raise this when the same state and events give other results. See tests/stored/golden.py."""
 
 ROUND = MAX_BATCH
 """Forgotten users are swept only at multiples of this many events, however batches are cut."""
@@ -48,7 +48,7 @@ class Counters:
 
 
 class Engine:
-    """Any way of cutting a stream into batches gives the same answers. For one thread at a time.
+    """Applies events, for one thread at a time. Any cut into batches gives the same answers.
 
     >>> from trustream.ingest.json_events import decode_events
     >>> engine = Engine(Settings())
@@ -63,7 +63,7 @@ class Engine:
     def __init__(
         self, settings: Settings, state: State | None = None, *, upgrade: bool = True
     ) -> None:
-        """A new engine, or the one that `state` was exported from, under `settings`.
+        """Make a new engine, or the one that `state` was exported from, under `settings`.
 
         Without `upgrade`, a state of an earlier release admits events as that release did.
         """
@@ -72,7 +72,7 @@ class Engine:
         if state:
             _check_layout(settings, state.facts["layout"])
             state = migrations.with_present_semantics(state) if upgrade else state
-        self._load(state or _empty())
+        self._load(state)
 
     @property
     def users(self) -> int:
@@ -88,27 +88,25 @@ class Engine:
         return self.start(batch)()
 
     def start(self, batch: pl.DataFrame) -> Callable[[], Applied]:
-        """`apply`, but another thread may wait for the answers while this one goes on."""
+        """Begin an `apply`, and return what waits for its result. Any thread may call that."""
         parts, faults, caps = [], [], self.settings.caps
         while len(batch):
-            room = ROUND - self.counts.events % ROUND
-            part, batch = (batch, batch[:0]) if len(batch) <= room else (batch[:room], batch[room:])
+            left = ROUND - self.counts.events % ROUND
+            part, batch = (batch, batch[:0]) if len(batch) <= left else (batch[:left], batch[left:])
             events = Events.of(part)
             with self._guard:
-                outcome = self._step(events)
-                labels = self._attributes.apply(
-                    outcome.lines["kind"], outcome.lines["src"], part, caps.labels
-                )
-                faults += outcome.faults(part, labels, caps)
-                parts.append((outcome.answers, part, self.counts.predictions))
+                result = self._step(events)
+                labels = self._attributes.apply(result.resolved, part, caps.labels)
+                faults += result.faults(part, labels, caps)
+                parts.append((result.answers, part, self.counts.predictions))
                 self.counts.events += len(part)
-                self.counts.predictions += int(outcome.lines["is_answered"].sum())
+                self.counts.predictions += int(result.resolved["is_answered"].sum())
                 if self.counts.events % ROUND == 0 and self._needs_sweep():
                     self._sweep()
         return lambda: Applied(predictions(parts), sorted(faults))
 
     def score(self, src: Any, dst: Any, ts: Any = None) -> pl.DataFrame:
-        """The answers to queries for these columns of ids, without `seq`. Changes nothing."""
+        """Answer a query for each pair in these columns of ids, without `seq`. Changes nothing."""
         schema = {"src": pl.String, "dst": pl.String, "ts": pl.Float64, "id": pl.String}
         pairs = pl.DataFrame({"src": src, "dst": dst, "ts": ts, "id": None}, schema)
         queries = pairs.with_columns(kind=pl.lit(Kind.QUERY, pl.UInt8), effective_ts=None)
@@ -119,7 +117,7 @@ class Engine:
         return predictions(parts).drop("seq")
 
     def ask(self, src: Sequence[str], dst: Sequence[str]) -> list[Trust]:
-        """`score` for a few pairs, which take less time than a data frame does to make."""
+        """Like `score`, but return records. For a few pairs, that is quicker than a frame."""
         return [
             trust
             for links in _queries(src, dst, self._clock.now)
@@ -127,33 +125,33 @@ class Engine:
         ]
 
     def tell(self, links: list[Link]) -> list[Trust]:
-        """`apply` for a few trust, distrust and query events, which get no `seq`."""
+        """Like `apply`, for a few trust, distrust and query events. They get no `seq`."""
         events = Events.of_links(links)
         with self._guard:
-            outcome = self._step(events)
-        return trusts(links, outcome.answers())
+            result = self._step(events)
+        return trusts(links, result.answers())
 
     def between(self, src: Sequence[str], dst: Sequence[str]) -> NDArray[np.uint32]:
-        """The `Relation` bits that stand from each of these users to the other. Changes nothing."""
+        """Return the `Relation` bits that stand from each `src` to its `dst`. Changes nothing."""
         return self._look_up(src, dst, "forward")
 
     def knows(self, users: Sequence[str]) -> NDArray[np.bool_]:
-        """Whether each of these users has been seen, and not forgotten since."""
+        """Return whether each of these users has been seen, and not forgotten since."""
         return self._look_up(users, users, "src") != NOBODY
 
     def forgets(self, user: str) -> int:
-        """How often this user has been forgotten."""
+        """Return how often this user has been forgotten."""
         return self._erasures.forgets(user)
 
     def view(self) -> GraphView:
         return self.capture(signs=False).view()
 
     def export(self) -> State:
-        """Everything that was learned."""
+        """Return a copy of everything that was learned."""
         return self.capture().detached().state()
 
     def capture(self, *, signs: bool = True) -> Capture:
-        """The quick part of an export. A view needs no `signs`."""
+        """Do the quick part of an export, which copies no table. A view needs no `signs`."""
         self._guard.check()
         facts = {
             "settings": self.settings.of_models(),
@@ -162,29 +160,25 @@ class Engine:
             "links": self.links,
             "clock": self._clock.export(),
         }
-        return Capture(
-            facts=facts,
-            names=self._names.copy(),
-            attributes=self._attributes.copy(),
-            erasures=self._erasures.copy(),
-            link_slots=self._relations.link_slots(),
-            signs=self._signs.export() if signs else {},
-        )
+        copies = self._names.copy(), self._attributes.copy(), self._erasures.copy()
+        arrays = self._signs.export() if signs else {}
+        return Capture(facts, *copies, self._relations.link_slots(), arrays)
 
     def copy(self) -> Self:
         self._guard.check()
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        twin.counts, twin._guard = replace(self.counts), Guard()
-        twin._names, twin._attributes = self._names.copy(), self._attributes.copy()
-        twin._erasures, twin._signs = self._erasures.copy(), self._signs.copy()
-        twin._relations = self._relations.copy()
-        return twin
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other.counts, other._guard = replace(self.counts), Guard()
+        other._names, other._attributes = self._names.copy(), self._attributes.copy()
+        other._erasures, other._signs = self._erasures.copy(), self._signs.copy()
+        other._relations = self._relations.copy()
+        return other
 
     def __reduce__(self) -> tuple[type[Self], tuple[Settings, State]]:
         return type(self), (self.settings, self.export())
 
     def _step(self, events: Events) -> StepResult:
+        """Date the events, make queries of those that a forget bars, and run both kernels."""
         asked, before = IS_ANSWERED.take(events.kinds), self._relations.users
         self._clock, times = self._clock.after(events)
         events = Events(events.kinds, events.ids, times.effective)
@@ -192,20 +186,20 @@ class Engine:
             events = events._replace(kinds=events.kinds.copy())
             events.kinds[barred] = QUERY  # which changes nothing
 
-        outcome = self._answer(events, asked)
-        lines, after = outcome.lines, self._relations.users
+        result = self._answer(events, asked)
+        resolved, after = result.resolved, self._relations.users
         if created := after.used - before.used:
-            at, ends = np.array([lines["new_src"], lines["new_dst"]]).T.nonzero()
-            self._names.add(events.ids.at(at + len(lines) * ends))
+            at, ends = np.array([resolved["new_src"], resolved["new_dst"]]).T.nonzero()
+            self._names.add(events.ids.at(at + len(resolved) * ends))
         if forgotten := before.live + created - after.live:
-            rows = lines["src"][events.kinds == FORGET]
+            rows = resolved["src"][events.kinds == FORGET]
             self._names.retired += rows[rows != NOBODY].tolist()
             self.counts.unswept_users += forgotten
-        return outcome
+        return result
 
     def _answer(self, events: Events, asked: NDArray[np.bool_] | bool) -> StepResult:
-        lines = self._relations.resolve_events(events, asked)
-        return StepResult(lines, self._signs.answer(lines, self._relations.users.used))
+        resolved = self._relations.resolve_events(events, asked)
+        return StepResult(resolved, self._signs.answer(resolved, self._relations.users.used))
 
     def _query(self, queries: Events) -> Answers:
         with self._guard:
@@ -228,7 +222,8 @@ class Engine:
         state = self.export()
         self._load(replace(state, facts=state.facts | {"links": len(state.arrays["pairs"])}))
 
-    def _load(self, state: State) -> None:
+    def _load(self, stored: State | None) -> None:
+        state = stored or _empty()
         facts, users = state.facts, state.frames["users"]
         self.counts = Counters(**facts["counts"])
         self._names = Names(users["user"])
@@ -237,34 +232,27 @@ class Engine:
         self._clock = migrations.clock_of(facts["clock"])
         self._erasures = Erasures(facts["erasures"], state.frames["erasures"])
         self._relations = Relations.of(state, self.keeps_links, self.settings.caps)
-        self._signs = SignPredictor.of(self.settings, state.arrays)
+        self._signs = SignPredictor.of(self.settings, stored.arrays if stored else None)
 
 
 def _queries(src: Sequence[str], dst: Sequence[str], time: float | None = None) -> list[list[Link]]:
-    """A trayful at a time."""
+    """Return a query for each pair, in lists of at most `MAX_BATCH`."""
     links: list[Link] = [(Kind.QUERY, *pair, time) for pair in zip(src, dst, strict=True)]
     return [links[start : start + MAX_BATCH] for start in range(0, len(links), MAX_BATCH)]
 
 
 def _empty() -> State:
     erasure_facts, erasures = Erasures().export()
+    users = pl.DataFrame(schema={"user": pl.String, **ATTRIBUTES})
     return State(
-        facts={
-            "counts": {},
-            "links": 0,
-            "clock": {"dates": []},
-            "erasures": erasure_facts,
-        },
+        facts={"counts": {}, "links": 0, "clock": {"dates": []}, "erasures": erasure_facts},
         arrays={"pairs": np.zeros((0, 2), np.uint32), "relations": np.zeros((0, 2), np.uint8)},
-        frames={
-            "users": pl.DataFrame(schema={"user": pl.String, **ATTRIBUTES}),
-            "erasures": erasures,
-        },
+        frames={"users": users, "erasures": erasures},
     )
 
 
 def _layout(settings: Settings) -> dict[str, Any]:
-    """The settings that decide which tables there are, and how wide."""
+    """Return the settings that decide which tables there are, and how wide."""
     keeps_links = settings.preset != "paper" or settings.profiles.enabled
     return {"preset": settings.preset, "signs.rank": settings.signs.rank, "links": keeps_links}
 

@@ -18,7 +18,7 @@ SCHEMA = pl.Schema(
 )
 TAG_BITS = 24
 FEW = 32
-"""So many events are digested sooner than they are tagged."""
+"""Up to this many events, it is quicker to digest their ids than to tag them first."""
 
 
 class Erasure(NamedTuple):
@@ -40,7 +40,7 @@ class Erasures:
     def __init__(
         self, facts: dict[str, Any] | None = None, stored: pl.DataFrame | None = None
     ) -> None:
-        """From what `export` gave, or empty."""
+        """Restore what `export` gave, or begin empty."""
         self._key: str = facts["key"] if facts else secrets.token_hex(16)
         stored = SCHEMA.to_frame() if stored is None else stored
         erasures = map(Erasure._make, stored.select(Erasure._fields).iter_rows())
@@ -53,7 +53,7 @@ class Erasures:
         self._is_marked[stored["tag"].drop_nulls().to_numpy()] = True
 
     def bar(self, events: Events, dates: NDArray[np.float64]) -> list[int]:
-        """Note the forgets, and find the events dated no later than a forget of their users."""
+        """Record the forgets, and return the events dated no later than a forget of their users."""
         kinds, ids, _ = events
         forgets, tags = (kinds == FORGET).nonzero()[0], {}
         latest: Any = self._latest
@@ -90,9 +90,9 @@ class Erasures:
         return {"key": self._key}, pl.DataFrame(rows, SCHEMA, orient="row")
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin._by_digest = self._by_digest.copy()
-        return twin
+        other = copy.copy(self)
+        other._by_digest = self._by_digest.copy()
+        return other
 
     def _of(self, user: str) -> Erasure:
         return self._by_digest.get(self._digest(user), NEVER) if self._by_digest else NEVER
@@ -101,7 +101,7 @@ class Erasures:
         return hashlib.blake2s(user.encode(), key=self._key.encode(), digest_size=16).digest()
 
     def _tags(self, ids: Ids, places: NDArray[np.intp]) -> NDArray[np.int64]:
-        """A multiply-shift hash of these ids, eight bytes at a time. States store it."""
+        """Return a multiply-shift hash of these ids, eight bytes at a time. States store it."""
         words = np.ndarray(len(ids.text) + 1, "<u8", ids.text + bytes(8), strides=(1,))
         starts = ids.bounds[places]
         left = ids.bounds[places + 1] - starts

@@ -1,4 +1,4 @@
-"""What every event has, in the form that the engine's parts take."""
+"""The kinds, ids and times of a batch, as the arrays that the engine's parts take."""
 
 from typing import NamedTuple, Self
 
@@ -44,6 +44,7 @@ class Events(NamedTuple):
 
 
 def encoded(ids: pl.Series) -> Ids:
+    """Return a column of ids as bytes. A null becomes an empty id."""
     query = ids.to_frame().lazy().select_seq(ENCODING)
     text, ends = query.collect(optimizations=UNPLANNED, engine="in-memory").get_columns()
     return Ids(text.item(), np.append(0, ends[0].to_numpy()))

@@ -1,9 +1,11 @@
-"""All that is known of what earlier releases stored.
+"""Reads what earlier releases stored. No other module knows an old format.
 
 A state passes two stages. `in_present_format` gives it today's parts, and it still admits events
 as its own release did, which a journal of that release needs. `with_present_semantics` ends that.
+Journal entries need no migration: format 1 differs only in that its keys name no format.
 """
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -16,48 +18,57 @@ from trustream.engine.state import State
 from trustream.ingest.times import last_credible_date
 
 OLD_FORMATS = (1,)
-"""Of the states that can be read."""
+"""The earlier formats of state that can be read."""
 OLD_SEMANTICS = (1,)
-"""Of the journals that can be applied."""
+"""The earlier semantics versions whose journals can be applied."""
 
+FIRST_SAVE_NUMBER = 10**11
+"""A saved snapshot and its refresh share a number above this. Format 1 counted each from 1."""
 YEAR_2100 = 4_102_444_800
-TIME_WORD = 15
-"""In a format 1 record of the default model, the time of its last link is this far past its row."""
+
+FORMAT_1_FIELDS: dict[str, list[Any]] = {
+    "paper": [("seen", "u4")],
+    "default": [
+        ("bias", "f4"),
+        ("accumulator", "f4"),
+        ("history.counts", "f4", (2,)),
+        ("history.averages", "f4", (5,)),
+        ("history.peers", "f4", (2, 3)),
+        ("history.last.time", "u4"),
+        ("history.last.tick", "u4"),
+        ("streak.target", "u4"),
+        ("streak.length", "u4"),
+        ("tag", "u4"),
+        ("seen", "u4"),
+    ],
+}
+"""What the unnamed words of a record hold after its `row`, by preset."""
+FORMAT_1_NAMES = {
+    # AdamW's two counts of steps were always equal.
+    r"^shared\.head\.optimiser\.[02]\.": "shared.head.adam.",
+    r"^shared\.head\.age$": "shared.head.trained",
+}
+"""Patterns in the names of arrays, and what replaces them."""
 
 
 def in_present_format(state: State) -> State:
-    """Of a state in one of the `OLD_FORMATS`."""
-    if "erasures" not in state.frames:  # a refresh, which has not changed
-        return state
-    erasures, facts = state.frames["erasures"], state.facts
-    if "forgets" not in erasures:
-        erasures = erasures.with_columns(forgets=pl.lit(1, pl.Int64))
-    erasures = erasures.with_columns(tag=pl.lit(None, pl.UInt32))  # the ids are gone
+    """Return a snapshot or a refresh of format 1 as the present format has it."""
+    arrays = state.arrays
+    for old, new in FORMAT_1_NAMES.items():
+        arrays = {re.sub(old, new, name): array for name, array in arrays.items()}
+    if "profiles" in state.frames:
+        arrays.setdefault("label_tally", np.zeros((len(state.facts["labels"]), 3), int))
+    state = replace(state, arrays=arrays)
+    return _format_1_snapshot(state) if "users" in state.frames else state
 
-    last_date, arrays = facts["erasures"]["clock"], dict(state.arrays)
-    has_times = facts["layout"]["preset"] == "default"
-    word = facts["layout"]["signs.rank"] + TIME_WORD
-    link_times = arrays["records"][:, word] if has_times else np.zeros(0)
-    # The stored clock is the date of the last event, however wrong that was.
-    limit = last_credible_date()
-    dates = np.concatenate((link_times, erasures["ts"].to_numpy(), [last_date]))
-    latest = np.sort(dates[(dates > 0) & (dates <= limit)])[-WINDOW:]
-    clock = Clock(np.pad(latest, (0, WINDOW - len(latest)), "edge") if len(latest) else latest)
-    if has_times:
-        arrays["shared.now.time"] = now = np.array(np.nan_to_num(clock.now), np.uint32)
-        if (is_future := link_times > limit).any():
-            arrays["records"] = arrays["records"].copy()
-            arrays["records"][is_future, word] = now
 
-    ours = {
-        "erasures": {"key": facts["erasures"]["key"]},
-        "clock": clock.export() | {"last_date": last_date},
-    }
-    return State(facts | ours, arrays, state.frames | {"erasures": erasures})
+def is_same_save(snapshot: int, refresh: int) -> bool:
+    """Return whether the snapshot and the refresh with these numbers were saved together."""
+    return snapshot == refresh or max(snapshot, refresh) < FIRST_SAVE_NUMBER
 
 
 def with_present_semantics(state: State) -> State:
-    """A bar that reaches into the future is cut back to the latest credible date."""
+    """Drop version 1's clock, and cut a bar in the future back to the latest credible date."""
     if "last_date" not in state.facts["clock"]:
         return state
     clock, until = Clock.of(state.facts["clock"]), pl.col("ts")
@@ -71,9 +82,37 @@ def with_present_semantics(state: State) -> State:
 
 
 def clock_of(facts: dict[str, Any]) -> Clock:
-    """The clock that gave these facts."""
+    """Return the clock, of either version, that exported these facts."""
     clock = Clock.of(facts)
     return _Version1Clock(clock, facts["last_date"]) if "last_date" in facts else clock
+
+
+def _format_1_snapshot(state: State) -> State:
+    """Name the records' fields, add the erasures' columns, and find a clock from stored dates."""
+    facts, arrays, erasures = state.facts, state.arrays, state.frames["erasures"]
+    if "forgets" not in erasures:
+        erasures = erasures.with_columns(forgets=pl.lit(1, pl.Int64))
+    erasures = erasures.with_columns(tag=pl.lit(None, pl.UInt32))  # the ids are gone
+
+    preset, row = facts["layout"]["preset"], ("row", "f4", (facts["layout"]["signs.rank"],))
+    records = arrays["records"] = arrays["records"].view([row, *FORMAT_1_FIELDS[preset]])[:, 0]
+    link_times = records["history.last.time"] if preset == "default" else np.zeros(0)
+    # The stored clock is the date of the last event, however wrong that was.
+    last_date, limit = facts["erasures"]["clock"], last_credible_date()
+    dates = np.concatenate((link_times, erasures["ts"].to_numpy(), [last_date]))
+    latest = np.sort(dates[(dates > 0) & (dates <= limit)])[-WINDOW:]
+    clock = Clock(np.pad(latest, (0, WINDOW - len(latest)), "edge") if len(latest) else latest)
+    if preset == "default":
+        arrays["shared.now.time"] = now = np.array(np.nan_to_num(clock.now), np.uint32)
+        if (is_future := link_times > limit).any():
+            arrays["records"] = records.view(np.uint32).copy().view(records.dtype)
+            arrays["records"]["history.last.time"][is_future] = now
+
+    ours = {
+        "erasures": {"key": facts["erasures"]["key"]},
+        "clock": clock.export() | {"last_date": last_date},
+    }
+    return State(facts | ours, arrays, state.frames | {"erasures": erasures})
 
 
 class _Version1Clock(Clock):

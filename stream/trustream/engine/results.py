@@ -1,4 +1,4 @@
-"""What became of some events, and the two forms in which callers get the answers."""
+"""Turns the kernels' outputs into faults, and into predictions as a frame or as records."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,23 +11,24 @@ from trustream.engine.events import Link
 from trustream.ingest.batch import PREDICTIONS, SIGN, Fault
 from trustream.records import Trust
 from trustream.settings.schema import Caps
-from trustream_core.signs.loop import TAUGHT
+from trustream_core.signs.loop import ANSWER, SIGN_OF_KIND
 
 SIGN_NAMES: list[Any] = ["distrust", None, "trust"]
 """Of -1, 0 and 1."""
 SIGN_COLUMN = pl.Series(SIGN_NAMES, dtype=SIGN)
+FOR_TRUST = ANSWER[["p_trust", "predicted", "threshold", "standing", "src_seen", "dst_seen"]]
 
 Answers = Callable[[], NDArray[np.void]]
 """Waits for the sign model."""
 
 
 class StepResult(NamedTuple):
-    lines: NDArray[np.void]
+    resolved: NDArray[np.void]
     answers: Answers
 
     def faults(self, batch: pl.DataFrame, labels: NDArray[np.bool_], caps: Caps) -> list[Fault]:
-        """Of the events that would have passed a cap. `labels` marks those for that one."""
-        marks = {name: self.lines[f"too_many_{name}"] for name in ("users", "links")}
+        """Return a fault for each event that was over a cap. `labels` marks those over that one."""
+        marks = {name: self.resolved[f"too_many_{name}"] for name in ("users", "links")}
         return [
             Fault(place, f"too_many_{name}", f"caps.{name} is {getattr(caps, name)}")
             for name, refused in (marks | {"labels": labels}).items()
@@ -37,16 +38,17 @@ class StepResult(NamedTuple):
 
 
 def predictions(parts: list[tuple[Answers, pl.DataFrame, int]]) -> pl.DataFrame:
-    """Each part has the answers to some events, those events, and its first `seq`."""
+    """Return one frame. Each part has the answers to some events, those, and its first `seq`."""
     frames = [_frame(answers(), batch, first_seq) for answers, batch, first_seq in parts]
     return pl.concat(frames or [PREDICTIONS.to_frame()])
 
 
 def trusts(links: list[Link], answers: NDArray[np.void]) -> list[Trust]:
-    both = zip(links, answers.tolist(), strict=True)
+    """Return a record for each link that got an answer."""
+    both = zip(links, answers.view(FOR_TRUST).tolist(), strict=True)
     return [
         Trust(src, dst, p_trust, SIGN_NAMES[sign + 1], cut, SIGN_NAMES[stood + 1], *seen)
-        for (_, src, dst, _), (stood, sign, p_trust, cut, *seen) in both
+        for (_, src, dst, _), (p_trust, sign, cut, stood, *seen) in both
         if sign
     ]
 
@@ -66,7 +68,7 @@ def _frame(answers: NDArray[np.void], batch: pl.DataFrame, first_seq: int) -> pl
             column("p_trust"),
             _named("predicted", answers["predicted"]),
             column("threshold"),
-            _named("actual", TAUGHT.take(batch["kind"].to_numpy())),
+            _named("actual", SIGN_OF_KIND.take(batch["kind"].to_numpy())),
             _named("standing", answers["standing"]),
             column("src_seen"),
             column("dst_seen"),

@@ -1,5 +1,6 @@
-"""The sign model as the engine uses it: lines in, answers out, and its state by name."""
+"""Runs the sign model's kernel, and stores its state by name."""
 
+import functools
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -9,53 +10,49 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from trustream.errors import UsageError
 from trustream.settings import Settings
 from trustream.threads import DEPTH, beside
 from trustream_core.runtime.allocation import on_cpu
 from trustream_core.runtime.loops import MAX_BATCH, aligned, copied
 from trustream_core.signs import default, loop, packing, paper
-from trustream_core.signs.loop import ANSWER, ResolvedBuffer, predict_and_update
 from trustream_core.signs.model import SignModel
 
 MODELS: dict[str, SignModel] = {"default": default, "paper": paper}
 FEW = 2048
 """Events that are not worth a thread of their own."""
+SHARED = "shared."
+"""How the names of the shared state's arrays begin."""
 
 
 class SignPredictor:
     _state: loop.SignState
     _learn: jax.stages.Compiled
 
-    def __init__(
-        self, learner: loop.SignSpec, records: NDArray[np.uint32], shared: packing.Bundle
-    ) -> None:
-        self._learner, self._rows = learner, len(records) // 2
+    def __init__(self, spec: loop.SignSpec, words: NDArray[Any], shared: packing.Bundle) -> None:
+        self._spec, self._rows, self._buffer = spec, len(words) // 2, loop.ResolvedBuffer.blank()
         self._queued: deque[Future[NDArray[np.void]]] = deque()
-        self._sheet, self._answers = (
-            ResolvedBuffer.blank(),
-            on_cpu(aligned(MAX_BATCH, ANSWER.itemsize // 4)),
-        )
-        self._adopt(loop.build(records, shared))
+        self._answers = on_cpu(aligned(MAX_BATCH, len(loop.ANSWER_FIELDS)))
+        self._adopt(loop.build(words, shared))
 
     @classmethod
-    def of(cls, settings: Settings, stored: Mapping[str, NDArray[Any]]) -> Self:
-        """`stored` is what `export` gave. Without records in it, the model is new."""
-        learner = loop.SignSpec(MODELS[settings.preset], settings.signs)
-        records, shared = jax.tree.map(np.asarray, loop.prior(learner))
-        if "records" in stored:
-            records, leaves = stored["records"], [stored[name] for name in _by_name(shared)]
-            shared = jax.tree.unflatten(jax.tree.structure(shared), leaves)
-        return cls(learner, records, packing.bundle(shared))
+    def of(cls, settings: Settings, stored: Mapping[str, NDArray[Any]] | None) -> Self:
+        """Return a new model, or the one whose `export` gave these arrays."""
+        spec = loop.SignSpec(MODELS[settings.preset], settings.signs)
+        records, shared = _prior(spec)
+        if stored is not None:
+            records, shared = _restored(stored, records.dtype, shared)
+        return cls(spec, records.view(np.uint32).reshape(len(records), -1), packing.bundle(shared))
 
-    def answer(self, lines: NDArray[np.void], rows: int) -> Callable[[], NDArray[np.void]]:
-        """Start to predict each event and then learn it. `rows` are handed out after the last.
+    def answer(self, resolved: NDArray[np.void], rows: int) -> Callable[[], NDArray[np.void]]:
+        """Start to predict and learn each event, and return what waits for an `ANSWER` to each.
 
-        Returns what waits for an `ANSWER` to each. Many events are left to another thread, so that
-        this one can take the next through users and links.
+        `rows` are in use after the last. Many events are left to another thread, so that this one
+        can take the next through users and links.
         """
-        if len(lines) <= FEW:
+        if len(resolved) <= FEW:
             self._wait()
-            answers = self._run(lines, rows)
+            answers = self._run(resolved, rows)
             return lambda: answers
         self._wait(leaving=DEPTH - 1)
         earlier = list(self._queued)
@@ -63,46 +60,78 @@ class SignPredictor:
         def in_turn() -> NDArray[np.void]:
             for run in earlier:
                 run.result()
-            return self._run(lines, rows)
+            return self._run(resolved, rows)
 
         self._queued.append(beside(in_turn))
         return self._queued[-1].result
 
     def export(self) -> dict[str, NDArray[Any]]:
-        """The shared state, and a view of the records of every row."""
+        """Return the shared arrays, and a view of the `records` whose type names their fields."""
         self._wait()
-        _, layout = loop.prior(self._learner)
+        records, layout = _prior(self._spec)
         shared = packing.unbundle(layout, jax.tree.map(np.array, self._state.shared))
-        return {"records": self._records(), **_by_name(shared)}
+        return {"records": self._words().view(records.dtype)[:, 0], **_by_name(shared, SHARED)}
 
     def copy(self) -> Self:
         self._wait()
-        return type(self)(self._learner, self._records(), self._state.shared)
+        return type(self)(self._spec, self._words(), self._state.shared)
 
-    def _run(self, lines: NDArray[np.void], rows: int) -> NDArray[np.void]:
+    def _run(self, resolved: NDArray[np.void], rows: int) -> NDArray[np.void]:
         if 2 * rows > self._capacity:
-            self._adopt(loop.build(self._records(), self._state.shared, 2 * (rows - self._rows)))
-        self._rows, self._sheet.size[()] = rows, len(lines)
-        self._sheet.lines.ravel()[: lines.nbytes // 4] = lines.view(np.uint32)
-        self._state, self._answers = self._learn((self._state, self._answers), self._sheet)
-        return copied(self._answers, len(lines), ANSWER)
+            self._adopt(loop.build(self._words(), self._state.shared, 2 * (rows - self._rows)))
+        self._rows, self._buffer.size[()] = rows, len(resolved)
+        self._buffer.events.ravel()[: resolved.nbytes // 4] = resolved.view(np.uint32)
+        self._state, self._answers = self._learn((self._state, self._answers), self._buffer)
+        return copied(self._answers, len(resolved), loop.ANSWER)
 
     def _wait(self, leaving: int = 0) -> None:
-        """A run that has failed stays in the queue, and so fails all that come after it."""
+        """Wait for the queued runs. One that has failed stays, and so fails all after it."""
         while len(self._queued) > leaving:
             self._queued[0].result()
             self._queued.popleft()
 
-    def _records(self) -> NDArray[np.uint32]:
+    def _words(self) -> NDArray[np.uint32]:
         return np.asarray(self._state.records)[: 2 * self._rows]
 
     def _adopt(self, state: loop.SignState) -> None:
-        self._state, self._capacity = state, len(state.records)
-        self._learn = predict_and_update.compiled(
-            self._learner, (state, self._answers), self._sheet
+        self._state, self._capacity, updated = state, len(state.records), (state, self._answers)
+        self._learn = loop.predict_and_update.compiled(self._spec, updated, self._buffer)
+
+
+@functools.cache
+def _prior(spec: loop.SignSpec) -> tuple[NDArray[np.void], Any]:
+    """Return a new model's two records, which are those of row 0, and its shared state."""
+    record, shared = jax.tree.map(np.asarray, loop.prior(spec))
+    fields = [(name, field.dtype, field.shape) for name, field in _by_name(record).items()]
+    return np.tile(packing.pack(record), 2).view(fields), shared
+
+
+def _restored(stored: Mapping[str, Any], record: Any, shared: Any) -> tuple[NDArray[np.void], Any]:
+    """Return the stored records and shared state, matched by name to the layout of these."""
+    records, names = stored["records"], _by_name(shared, SHARED)
+    found = _types(records.dtype, {n: a for n, a in stored.items() if n.startswith(SHARED)})
+    wanted = _types(record, names)
+    if differences := [
+        f"{name} is {found.get(name, 'missing')} and should be {wanted.get(name, 'absent')}"
+        for name in wanted | found
+        if found.get(name) != wanted.get(name)
+    ]:
+        raise UsageError(
+            f"this state does not fit the sign model: {'; '.join(differences)}."
+            " Use the release that wrote it, or replay the events into a new state."
         )
+    if records.dtype != record:  # `astype` goes by position, so the order is chosen first
+        records = records[list(record.names)].astype(record)
+    return records, jax.tree.unflatten(jax.tree.structure(shared), [stored[n] for n in names])
 
 
-def _by_name(shared: Any) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(shared)
-    return {f"shared.{jax.tree_util.keystr(p, simple=True, separator='.')}": v for p, v in leaves}
+def _types(record: Any, arrays: Mapping[str, Any]) -> dict[str, str]:
+    """Return the type and shape, such as `float32[8]`, of each field of a record and each array."""
+    types = {f"records.{name}": record[name] for name in record.names or ()}
+    types |= {name: np.dtype((array.dtype, array.shape)) for name, array in arrays.items()}
+    return {name: f"{dtype.base}{list(dtype.shape)}" for name, dtype in types.items()}
+
+
+def _by_name(tree: Any, prefix: str = "") -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {prefix + jax.tree_util.keystr(p, simple=True, separator="."): v for p, v in leaves}

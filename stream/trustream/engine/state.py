@@ -1,9 +1,4 @@
-"""The form in which state leaves a component and comes back.
-
-The engine's users and links, as a refresh sees them.
-
-The part of a state that concerns a few users.
-"""
+"""A state as plain data, and two parts of an engine's: its graph, and that of a few users."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -25,7 +20,7 @@ class State:
 
 @dataclass(frozen=True)
 class GraphView:
-    """A copy that later events do not touch. Forgotten users and their links are not in it."""
+    """A copy of the users and links, without forgotten users, as a refresh reads them."""
 
     users: pl.DataFrame
     """A row per user, oldest first: `user`, and `name`, `labels`, `text`, `vector` or null."""
@@ -36,12 +31,12 @@ class GraphView:
 
     @classmethod
     def of(cls, state: State) -> Self:
-        """The graph in an engine's exported state."""
+        """Return the graph in an engine's exported state."""
         return cls(state.frames["users"], state.arrays["pairs"], state.arrays["relations"])
 
 
 def excerpt(state: State, users: list[str]) -> State:
-    """It answers for these users as the whole does, and an engine loads it in no time."""
+    """Return the state of these users alone. It loads quickly, and gives them the same answers."""
     everyone, arrays = state.frames["users"], state.arrays
     kept = everyone["user"].is_in(users).to_numpy()
     among = kept[arrays["pairs"][:, 0]] & kept[arrays["pairs"][:, 1]]

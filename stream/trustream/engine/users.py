@@ -1,7 +1,4 @@
-"""The id of the user in each row of the compiled tables.
-
-Users' names, labels, texts and vectors.
-"""
+"""What the compiled tables do not hold of each row: the user's id, and their attributes."""
 
 import copy
 from collections import Counter
@@ -19,11 +16,14 @@ from trustream_core.graph.directory import NOBODY
 from trustream_core.graph.kinds import Kind
 
 CHUNK = 1 << 16
+MAX_PIECES = 256
+MIN_UPDATES = 1 << 16
 
 
 class Names:
+    """The id in each row. The first `ids` have the rows from 1 upwards."""
+
     def __init__(self, ids: pl.Series) -> None:
-        """`ids` have the rows from 1 upwards."""
         self._chunks = [pl.Series([None], dtype=pl.String), ids]
         self._newest: list[str] = []
         self.retired: list[int] = []
@@ -36,23 +36,19 @@ class Names:
             self._newest = []
 
     def column(self) -> pl.Series:
-        """Null for row 0 and for forgotten users."""
+        """Return the ids by row, with null for row 0 and for forgotten users."""
         ids = pl.concat([*self._chunks, pl.Series(self._newest, dtype=pl.String)], rechunk=True)
         return ids.scatter(self.retired, None).alias("user")
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin._chunks, twin._newest = self._chunks.copy(), self._newest.copy()
-        twin.retired = self.retired.copy()
-        return twin
-
-
-MAX_PIECES = 256
-MIN_UPDATES = 1 << 16
+        other = copy.copy(self)
+        other._chunks, other._newest = self._chunks.copy(), self._newest.copy()
+        other.retired = self.retired.copy()
+        return other
 
 
 class Attributes:
-    """Updates pile up as columns, and are merged once they outnumber the users described."""
+    """Names, labels, texts and vectors. Updates are merged once they outnumber the users."""
 
     def __init__(self, stored: pl.DataFrame) -> None:
         """`stored` has the column `row` and the attributes, with each row once."""
@@ -64,11 +60,9 @@ class Attributes:
         for row, labels in stored.select("row", "labels").drop_nulls().iter_rows():
             self._relabel(row, labels)
 
-    def apply(
-        self, kinds: NDArray[np.uint32], rows: NDArray[np.uint32], batch: pl.DataFrame, cap: int
-    ) -> NDArray[np.bool_]:
-        """Apply the `user` and `forget` events, and mark those that bring too many labels."""
-        refused = np.zeros(len(kinds), bool)
+    def apply(self, resolved: NDArray[np.void], batch: pl.DataFrame, cap: int) -> NDArray[np.bool_]:
+        """Apply the events about one user, and mark those that bring too many labels."""
+        kinds, rows, refused = resolved["kind"], resolved["src"], np.zeros(len(resolved), bool)
         mine = np.flatnonzero(IS_ABOUT_A_USER.take(kinds) & (rows != NOBODY))
         if not len(mine):
             return refused
@@ -82,20 +76,20 @@ class Attributes:
                 if len(self._holders) > max(cap, known):
                     self._relabel(row, before)
                     refused[at] = True
-        kept = mine[(kinds[mine] == Kind.USER) & ~refused[mine]]
+        kept = mine[(kinds[mine] != Kind.FORGET) & ~refused[mine]]
         self._add(batch[kept].select(pl.Series("row", rows[kept]), *ATTRIBUTES))
         return refused
 
     def latest(self) -> pl.DataFrame:
-        """The last value given for each attribute of each row, forgotten rows included."""
+        """Return the last value given for each attribute of each row, forgotten rows included."""
         everything = pl.concat([self._merged, *self._updates])
         return everything.group_by("row").agg(pl.all().last(ignore_nulls=True))
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin._updates = self._updates.copy()
-        twin._labels, twin._holders = self._labels.copy(), self._holders.copy()
-        return twin
+        other = copy.copy(self)
+        other._updates = self._updates.copy()
+        other._labels, other._holders = self._labels.copy(), self._holders.copy()
+        return other
 
     def _add(self, update: pl.DataFrame) -> None:
         self._updates.append(update)

@@ -1,4 +1,4 @@
-"""A model's folder: one snapshot and its refresh, which any number of callers may save at once.
+"""Saves and reads a model's folder: one snapshot and its refresh. Many callers may save at once.
 
 An object store has no locks. So each save takes a number of its own, above all that are there, and
 writes its refresh and then its snapshot under it. The complete snapshot with the highest number is
@@ -11,13 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from trustream.engine.migrations import FIRST_SAVE_NUMBER, is_same_save
 from trustream.engine.state import State
 from trustream.errors import UsageError
 from trustream.outputs import state_in_place
 from trustream.snapshots.store import DamagedStateError, SnapshotStore, StoreError
 
-FIRST_NUMBER = 10**11
-"""Saves with lower numbers counted their snapshots and their refreshes apart."""
 SPREAD = 10**9
 """Saves that begin together choose among so many numbers."""
 DELETE_ATTEMPTS = 5
@@ -26,7 +25,7 @@ Found = TypeVar("Found")
 
 
 def check_not_a_service(folder: str | Path) -> None:
-    if (label := SnapshotStore(folder).newest_manifest()) and "service" in label.facts:
+    if (manifest := SnapshotStore(folder).newest_manifest()) and "service" in manifest.facts:
         raise UsageError(
             f"{folder} is the --state of a service, which cannot go on without its snapshots."
             " Save to another folder."
@@ -37,7 +36,7 @@ def write_save(folder: str | Path, snapshot: State, refresh: State | None) -> No
     """Replace the folder's state. If this fails, the earlier state stays whole."""
     snapshots, refreshes = SnapshotStore(folder), SnapshotStore(folder, "refresh")
     with state_in_place(folder):
-        highest = max([FIRST_NUMBER, *snapshots.begun(), *refreshes.begun()])
+        highest = max([FIRST_SAVE_NUMBER, *snapshots.begun(), *refreshes.begun()])
         number = highest + 1 + secrets.randbelow(SPREAD)
         try:
             if refresh:
@@ -45,11 +44,11 @@ def write_save(folder: str | Path, snapshot: State, refresh: State | None) -> No
             snapshots.save(number, snapshot)
         except StoreError:
             # A later save that has finished deletes this one, which it would have replaced anyway.
-            if _newest_number(snapshots) <= number:
+            if max(snapshots.numbers(), default=0) <= number:
                 with suppress(StoreError):
                     refreshes.delete(number)
                 raise
-        newest = max(number, _newest_number(snapshots))
+        newest = max([number, *snapshots.numbers()])
         # In this order, so that a snapshot which can still be read has its refresh.
         _delete_older(snapshots, newest)
         _delete_older(refreshes, newest)
@@ -60,7 +59,7 @@ def read_snapshot(folder: str | Path) -> State:
 
 
 def read_save(folder: str | Path) -> tuple[State, State | None]:
-    """The newest intact snapshot, and the refresh that was saved with it."""
+    """Return the newest intact snapshot, and the refresh that was saved with it."""
 
     def both(snapshots: SnapshotStore) -> tuple[State, State | None] | None:
         while found := snapshots.newest_numbered():
@@ -74,12 +73,12 @@ def read_save(folder: str | Path) -> tuple[State, State | None]:
 
 
 def read_refresh(folder: str | Path) -> State | None:
-    """That of the newest snapshot, which is not loaded."""
+    """Return the newest snapshot's refresh, without loading the snapshot."""
 
     def refresh_alone(snapshots: SnapshotStore) -> list[State | None] | None:
         while numbers := snapshots.numbers():
-            label = snapshots.newest_manifest()
-            refresh = _refresh_of(folder, numbers[0], label.facts if label else {})
+            manifest = snapshots.newest_manifest()
+            refresh = _refresh_of(folder, numbers[0], manifest.facts if manifest else {})
             if refresh or numbers[0] in snapshots.numbers():
                 return [refresh]
         return None
@@ -88,18 +87,18 @@ def read_refresh(folder: str | Path) -> State | None:
 
 
 def _refresh_of(folder: str | Path, snapshot: int, facts: dict[str, Any]) -> State | None:
-    """None if the snapshot has none, or if a later save has deleted both."""
+    """Return a snapshot's refresh, or None if it has none or a later save has deleted both."""
     refreshes = SnapshotStore(folder, "refresh")
     if "service" in facts:  # its refresher does not wait for snapshots
         return refreshes.newest()
     for number in refreshes.numbers():
-        if number == snapshot or max(number, snapshot) < FIRST_NUMBER:
+        if is_same_save(snapshot, number):
             return refreshes.load(number)
     return None
 
 
 def _read(folder: str | Path, read: Callable[[SnapshotStore], Found | None]) -> Found:
-    """A failure counts only if no save has changed the folder in the meantime."""
+    """Return what `read` finds. If it fails while a save changes the folder, try again."""
     snapshots = SnapshotStore(folder)
     with state_in_place(folder):
         while True:
@@ -115,12 +114,8 @@ def _read(folder: str | Path, read: Callable[[SnapshotStore], Found | None]) -> 
                     raise
 
 
-def _newest_number(snapshots: SnapshotStore) -> int:
-    return max(snapshots.numbers(), default=0)
-
-
 def _delete_older(store: SnapshotStore, newest: int) -> None:
-    """Another save may be deleting the same files, or still writing them."""
+    """Delete the older states, with retries: another save may be deleting or writing them."""
     for attempts_left in reversed(range(DELETE_ATTEMPTS)):
         try:
             if not (older := [number for number in store.begun() if number < newest]):

@@ -1,7 +1,8 @@
 """Numbered states in a folder or an object store.
 
 Each is a folder of NumPy and Parquet files. Its manifest is written last and holds the format
-version and every checksum, so a state is either whole or not there.
+version and every checksum, so a state is either whole or not there. A NumPy file's header gives
+its type and shape, and for records each field's name too.
 """
 
 import errno
@@ -66,7 +67,7 @@ class SnapshotStore:
         self._name = name
 
     def numbers(self) -> list[int]:
-        """Those of the complete states, newest first."""
+        """Return the numbers of the complete states, newest first."""
         while True:
             begun = self.begun()
             # Oldest first: an older one is deleted only after a newer one is complete.
@@ -76,7 +77,7 @@ class SnapshotStore:
                 return complete
 
     def begun(self) -> list[int]:
-        """The numbers of all states, the half-written included, newest first."""
+        """Return the numbers of all states, the half-written included, newest first."""
         paths = []
         with self._failures("list"), suppress(FileNotFoundError):
             paths = self._files.ls(self._root, detail=False)
@@ -84,7 +85,7 @@ class SnapshotStore:
         return sorted((int(ending) for ending in endings if ending.isdecimal()), reverse=True)
 
     def save(self, number: int, state: State, made: float | None = None) -> None:
-        """`made` is the time on its label, if that is not the present."""
+        """Write a state under this number. `made` is its manifest's time, if not the present."""
         try:
             with self._failures("write to"):
                 self._save(number, state, made or time.time())
@@ -128,7 +129,7 @@ class SnapshotStore:
         return found[1] if found else None
 
     def newest_numbered(self, after: int = -1) -> tuple[int, State] | None:
-        """The newest state that is intact. Raises if there are some, and all are damaged."""
+        """Return the newest intact state above `after`. Raise if all of those are damaged."""
         damaged: dict[int, DamagedStateError] = {}
         # A running service may replace a state while we read it, so look again after each failure.
         while untried := [n for n in self.numbers() if n > after and n not in damaged]:
@@ -145,7 +146,7 @@ class SnapshotStore:
         return None
 
     def delete(self, *numbers: int) -> None:
-        """Raises if one of them is still there, after trying them all."""
+        """Delete these states. Raise if one is still there, after trying them all."""
         failures = []
         for number in numbers:
             try:
@@ -186,14 +187,9 @@ class SnapshotStore:
         with ThreadPoolExecutor(THREADS) as pool:
             checksums = dict(pool.map(write, parts, parts.values()))
         content = {"facts": state.facts, "files": checksums}
-        manifest = {
-            "format": FORMAT,
-            "time": made,
-            "checksum": _checksum(_json(content)),
-            **content,
-        }
+        header = {"format": FORMAT, "time": made, "checksum": _checksum(_json(content))}
         partial = self._path(number, f"{MANIFEST}.partial")
-        self._write(partial, _json(manifest))
+        self._write(partial, _json(header | content))
         self._files.mv(partial, self._path(number, MANIFEST))
         self._sync(self._path(number))
         self._sync(self._root)
@@ -230,7 +226,7 @@ class SnapshotStore:
             raise DamagedStateError(f"{path} is missing")
 
     def _contents(self, number: int) -> list[str]:
-        """A state's files. Asked for one that is missing, S3 may answer that access is denied."""
+        """List a state's files. Asked for a missing one, S3 may answer that access is denied."""
         with self._failures("read"), _unless_gone():
             listed = self._files.ls(self._path(number), detail=True)
             return [each["name"].rsplit("/", 1)[-1] for each in listed if each["type"] == "file"]
@@ -252,7 +248,7 @@ class SnapshotStore:
         self._sync(path)
 
     def _sync(self, path: str) -> None:
-        """An object store has the data once a write returns, but a disk may not."""
+        """Flush a local file or folder to disk. An object store has the data once it is written."""
         if isinstance(self._files, LocalFileSystem):
             descriptor = os.open(path, os.O_RDONLY)
             try:
@@ -263,7 +259,7 @@ class SnapshotStore:
 
 @contextmanager
 def _unless_gone() -> Iterator[None]:
-    """On NFS, a file that another machine has deleted is stale rather than missing."""
+    """Ignore a missing file. On NFS, one that another machine has deleted is stale instead."""
     try:
         yield
     except (FileNotFoundError, NotADirectoryError):
@@ -296,14 +292,14 @@ def _as_parquet(frame: pl.DataFrame) -> list[memoryview]:
 
 
 def _as_npy(array: NDArray[Any]) -> list[memoryview]:
-    """What `np.save` writes, without a copy of the array."""
+    """Return what `np.save` writes, without a copy of the array."""
     array, header = np.asarray(array, order="C"), io.BytesIO()
     npy.write_array_header_1_0(header, npy.header_data_from_array_1_0(array))
     return [header.getbuffer(), array.reshape(-1).view(np.uint8).data]
 
 
 def _from_npy(data: bytes) -> NDArray[Any]:
-    """What `np.load` reads, as a read-only view. An array of objects is refused."""
+    """Return what `np.load` reads, as a read-only view. An array of objects is refused."""
     file = io.BytesIO(data)
     npy.read_magic(file)
     shape, by_column, dtype = npy.read_array_header_1_0(file)
