@@ -24,7 +24,7 @@ def folder_of(root):
 
 def make_events():
     """Return ordinary traffic, with two sources that get muted, wrong dates and a long gap."""
-    draw, events, now = random.Random(3), [], 1.7e9
+    draw, events, now = random.Random(5), [], 1.7e9
     types = [*LINK_TYPES, "user", "forget"] + ["trust"] * 20 + ["query", *LINK_TYPES[3:]] * 2
     for number in range(3000):
         src, dst = (int(170 * draw.random() ** 3) for _ in range(2))
@@ -35,9 +35,9 @@ def make_events():
             event = about(type, f"u{src}", labels=draw.sample("abcde", 1))
         elif type == "forget":
             event = about(type, f"u{draw.randrange(170)}")
-        elif 600 <= number < 900 and number % 3 == 0:
-            event = link("distrust", "troll", f"u{number // 3 - 200}")
-        elif 1000 <= number < 1012:
+        elif 200 <= number < 500 and number % 2:
+            event = link("distrust", "troll", f"u{number // 2 - 100}")
+        elif 100 <= number < 112:
             event = link(("trust", "distrust")[number % 2], "李雷", "u1")
         else:
             event = link(type, f"u{src}", f"u{dst}")
@@ -45,6 +45,9 @@ def make_events():
         wrong = [None, 0, now - 9 * DAY, now + DAY / 2, now + 3 * DAY, now + 365 * DAY, YEAR_2099]
         ts = draw.choice(wrong) if draw.random() < (0.5 if type == "forget" else 0.15) else now
         events.append(event | {"id": str(number)} | ({} if ts is None else {"ts": ts}))
+    # Undated queries show the clock, as wrong dates move it and right ones bring it back.
+    for ts in [now + 500 * DAY] * 12 + [now] * 40:
+        events += [link("follow", "u0", "u1", ts=ts), link("query", "u0", "u1")]
     return events
 
 
