@@ -44,7 +44,7 @@ def test_each_field_and_shared_array_holds_what_its_name_says(tmp_path):
     assert np.isin(records["streak.target"][::2][seen[::2] > 0], records["tag"][1::2]).mean() > 0.8
     for new, old in {
         "trained": "age",
-        "adam.count": "optimiser.2.count",
+        "adam.steps": "optimiser.2.count",
         "adam.mu.hidden": "optimiser.0.mu.hidden",
         "adam.nu.hidden": "optimiser.0.nu.hidden",
     }.items():

@@ -11,7 +11,7 @@ from trustream_core.graph import table
 from trustream_core.graph.hashing import KEY_WORDS
 from trustream_core.graph.kinds import EFFECTS, Kind
 from trustream_core.graph.table import Table
-from trustream_core.runtime.loops import read
+from trustream_core.runtime.loops import Word, read
 
 NOBODY = 0
 """The row of every unknown user. It is read, and never learns."""
@@ -22,11 +22,11 @@ Key = UInt32[Array, " key"]
 
 
 class Found(NamedTuple):
-    src: UInt32[Array, ""]
-    dst: UInt32[Array, ""]
+    src: Word
+    dst: Word
     new_src: Bool[Array, ""]
     new_dst: Bool[Array, ""]
-    refused: Bool[Array, ""]  # it needed a new user, and there are too many
+    too_many_users: Bool[Array, ""]  # the event needed a new one, and is refused
 
 
 def build(keys: NDArray[np.uint32], cap: int, spare: int) -> Table:
@@ -43,7 +43,7 @@ def grown(directory: Table, spare: int) -> Table:
     return table.build(MASK, slots.compress(slots[:, KEY_WORDS] != NOBODY, axis=0), counts, spare)
 
 
-def step(directory: Table, kind: UInt32[Array, ""], src: Key, dst: Key) -> tuple[Table, Found]:
+def step(directory: Table, kind: Word, src: Key, dst: Key) -> tuple[Table, Found]:
     """Create or forget an event's users, and return their rows. A forget gets the old row."""
     needed, counts = read(jnp.asarray(USERS_NEEDED), kind), table.Occupancy(*directory.counts)
     new_src = (needed > 0) & (table.find(MASK, directory, src)[1][-1] == NOBODY)
@@ -55,7 +55,7 @@ def step(directory: Table, kind: UInt32[Array, ""], src: Key, dst: Key) -> tuple
     return directory, Found(src_row, dst_row, new_src, new_dst, refused)
 
 
-def touch(directory: Table, key: Key) -> UInt32[Array, ""]:
+def touch(directory: Table, key: Key) -> Word:
     return table.touch(MASK, directory, key)
 
 

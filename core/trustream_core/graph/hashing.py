@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from trustream_core.graph.ids import MAX_ID_BYTES, Ids
 from trustream_core.runtime.allocation import on_cpu
-from trustream_core.runtime.loops import aligned, each, kernel, read
+from trustream_core.runtime.loops import Word, aligned, each, kernel, read
 
 KEY_WORDS = 3
 PIECE = 1 << 16
@@ -47,7 +47,7 @@ def new_secret() -> Secret:
     return on_cpu(words.reshape(-1, KEY_WORDS))
 
 
-def key(secret: Secret, buffer: IdBuffer, i: UInt32[Array, ""]) -> UInt32[Array, " key"]:
+def key(secret: Secret, buffer: IdBuffer, i: Word) -> UInt32[Array, " key"]:
     """Return id `i`'s tabulation hash. Any two ids share it with a chance of 2^-95."""
     start, length = read(buffer.bounds, i), read(buffer.bounds, i + 1) - read(buffer.bounds, i)
 
@@ -77,7 +77,7 @@ def _keys(_: tuple[()], secret: Secret, buffer: IdBuffer, count: Array) -> Array
     return each(lambda _, i: (None, key(secret, buffer, i)), None, count, PIECE)[1]
 
 
-def seed(buffer: IdBuffer, i: UInt32[Array, ""], is_wanted: Bool[Array, ""]) -> UInt32[Array, ""]:
+def seed(buffer: IdBuffer, i: Word, is_wanted: Bool[Array, ""]) -> Word:
     """Return id `i`'s CRC-32, or 0 if not wanted. Unlike a key, it never varies."""
 
     def absorb(at: Array, crc: Array) -> Array:

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, UInt32
+from jaxtyping import Array, Bool
 from numpy.typing import NDArray
 
 from trustream_core.graph import table
 from trustream_core.graph.directory import NOBODY
 from trustream_core.graph.kinds import EFFECTS, Relation
 from trustream_core.graph.table import Table
-from trustream_core.runtime.loops import read
+from trustream_core.runtime.loops import Word, read
 
 RELATION_BITS = len(Relation)
 RELATIONS = (1 << RELATION_BITS) - 1
@@ -34,9 +34,9 @@ SIGNS = np.array(
 class Before(NamedTuple):
     """What stood between an event's users just before it."""
 
-    forward: UInt32[Array, ""]
-    backward: UInt32[Array, ""]
-    refused: Bool[Array, ""]  # it needed a new pair, and there are too many
+    forward: Word
+    backward: Word
+    too_many_links: Bool[Array, ""]  # the event needed a new pair, and is refused
 
 
 def build(
@@ -71,9 +71,7 @@ def export(slots: NDArray[np.uint32]) -> tuple[NDArray[np.uint32], NDArray[np.ui
     return rows, relations
 
 
-def step(
-    links: Table, kind: UInt32[Array, ""], src: UInt32[Array, ""], dst: UInt32[Array, ""]
-) -> tuple[Table, Before]:
+def step(links: Table, kind: Word, src: Word, dst: Word) -> tuple[Table, Before]:
     """Apply an event, and return what stood before it. With an unknown user, nothing changes."""
     _, used, pairs, cap = links.counts
     slot, entry = table.find(MASK, links, _key(src, dst))
@@ -96,7 +94,7 @@ def step(
     return links, Before(forward, backward, refused)
 
 
-def touch(links: Table, src: UInt32[Array, ""], dst: UInt32[Array, ""]) -> UInt32[Array, ""]:
+def touch(links: Table, src: Word, dst: Word) -> Word:
     return table.touch(MASK, links, _key(src, dst))
 
 

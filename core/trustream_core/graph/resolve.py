@@ -3,7 +3,6 @@
 Hashing, users and links each take a whole block of events in turn, to fetch their memory together.
 """
 
-from functools import partial
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
@@ -56,12 +55,12 @@ class EventBuffer(NamedTuple):
 class ResolvedEvent(NamedTuple):
     """What became of an event, and all that the sign model needs. If refused, it did nothing."""
 
-    src: Word  # a row; the first five are a `directory.Found`
+    src: Word  # a row
     dst: Word
     new_src: Word  # whether the event created the user
     new_dst: Word
     too_many_users: Word
-    forward: Word  # the relations that stood from src to dst; these three are a `links.Before`
+    forward: Word  # the relations that stood from src to dst
     backward: Word
     too_many_links: Word
     is_answered: Word
@@ -72,48 +71,21 @@ class ResolvedEvent(NamedTuple):
 
 
 RESOLVED_EVENT = np.dtype([(name, np.uint32) for name in ResolvedEvent._fields])
-ResolvedEvents = UInt32[Any, "batch fields"]
+Output = UInt32[Any, "batch fields"]
 
 
 @kernel(static=1)
 def resolve_events(
-    keeps_links: bool,
-    state: tuple[Tables, ResolvedEvents],
-    secret: hashing.Secret,
-    buffer: EventBuffer,
-) -> tuple[Tables, ResolvedEvents]:
+    keeps_links: bool, state: tuple[Tables, Output], secret: hashing.Secret, buffer: EventBuffer
+) -> tuple[Tables, Output]:
     """Write a `ResolvedEvent` for each event. The tables must be large enough for them all."""
-    return in_blocks(partial(_resolve_block, keeps_links, secret, buffer), *state, buffer.size)
 
+    def resolve_block(tables: Tables, start: Word, count: Word) -> tuple[Tables, Array]:
+        users, found = _resolve_users(tables.users, secret, buffer, start, count)
+        pairs, resolved = _update_links(tables.links, keeps_links, buffer, found, start, count)
+        return Tables(users, pairs), resolved
 
-def _resolve_block(
-    keeps_links: bool,
-    secret: hashing.Secret,
-    buffer: EventBuffer,
-    tables: Tables,
-    start: Word,
-    count: Word,
-) -> tuple[Tables, Array]:
-    users, all_found = _resolve_users(tables.users, secret, buffer, start, count)
-
-    def step(pairs: Table, i: Word) -> tuple[Table, Array]:
-        at, found = start + i, directory.Found(*read(all_found, i))
-        kind, asked, time = read(buffer.events, at)
-        before = links.Before(*jnp.zeros(3, jnp.uint32))
-        if keeps_links:  # an event that was refused a user has an unknown one, and is ignored
-            pairs, before = links.step(pairs, kind, found.src, found.dst)
-        is_answered = (asked != 0) & (found.refused == 0) & (before.refused == 0)
-        src_seed = hashing.seed(buffer.ids, buffer.place(at, False), found.new_src != 0)
-        dst_seed = hashing.seed(buffer.ids, buffer.place(at, True), found.new_dst != 0)
-        event = ResolvedEvent(*found, *before, is_answered, kind, time, src_seed, dst_seed)
-        return pairs, jnp.stack(event, dtype=jnp.uint32)
-
-    def touch(i: Word) -> Word:
-        return links.touch(tables.links, *read(all_found, i)[:2])
-
-    fetched = after_touching(touch, jnp.uint32(0), count) if keeps_links else count
-    pairs, resolved = each(step, tables.links, fetched, BLOCK)
-    return Tables(users, pairs), resolved
+    return in_blocks(resolve_block, *state, buffer.size)
 
 
 def _resolve_users(
@@ -133,3 +105,30 @@ def _resolve_users(
 
     _, keys = each(key, None, 2 * count, 2 * BLOCK)
     return each(step, users, after_touching(touch, jnp.uint32(0), count), BLOCK)
+
+
+def _update_links(
+    table: Table, keeps_links: bool, buffer: EventBuffer, all_found: Array, start: Word, count: Word
+) -> tuple[Table, Array]:
+    def step(pairs: Table, i: Word) -> tuple[Table, Array]:
+        at, found = start + i, directory.Found(*read(all_found, i))
+        kind, asked, time = read(buffer.events, at)
+        before = links.Before(*jnp.zeros(3, jnp.uint32))
+        if keeps_links:  # an event that was refused a user has an unknown one, and is ignored
+            pairs, before = links.step(pairs, kind, found.src, found.dst)
+        event = ResolvedEvent(
+            **found._asdict(),
+            **before._asdict(),
+            is_answered=(asked != 0) & (found.too_many_users == 0) & (before.too_many_links == 0),
+            kind=kind,
+            time=time,
+            src_seed=hashing.seed(buffer.ids, buffer.place(at, False), found.new_src != 0),
+            dst_seed=hashing.seed(buffer.ids, buffer.place(at, True), found.new_dst != 0),
+        )
+        return pairs, jnp.stack(event, dtype=jnp.uint32)
+
+    def touch(i: Word) -> Word:
+        return links.touch(table, *read(all_found, i)[:2])
+
+    fetched = after_touching(touch, jnp.uint32(0), count) if keeps_links else count
+    return each(step, table, fetched, BLOCK)

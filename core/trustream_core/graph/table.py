@@ -64,13 +64,13 @@ def build(mask: Mask, entries: NDArray[np.uint32], counts: Occupancy, spare: int
     return table
 
 
-def home(mask: Mask, table: Table, key: Entry) -> UInt32[Array, ""]:
+def home(mask: Mask, table: Table, key: Entry) -> Word:
     """Return the first slot to try. It rises with the hash, so a table is copied in one sweep."""
     first, second = key[0] & jnp.uint32(mask[0]), key[1] & jnp.uint32(mask[1])
     return scramble(scramble(first) + second) >> lax.clz(table.counts[0] - 1)
 
 
-def find(mask: Mask, table: Table, key: Entry) -> tuple[UInt32[Array, ""], Entry]:
+def find(mask: Mask, table: Table, key: Entry) -> tuple[Word, Entry]:
     """Return the slot that holds `key`, or the free one where it belongs, and what is in it."""
 
     def taken_by_another(probe: tuple[Array, Entry]) -> Array:
@@ -88,7 +88,7 @@ def find(mask: Mask, table: Table, key: Entry) -> tuple[UInt32[Array, ""], Entry
     return lax.while_loop(taken_by_another, onwards, (first, read(table.slots, first)))
 
 
-def touch(mask: Mask, table: Table, key: Entry) -> UInt32[Array, ""]:
+def touch(mask: Mask, table: Table, key: Entry) -> Word:
     """Prefetch the slots where the search for `key` will start, and where a long one goes on."""
     first = home(mask, table, key)
     return read(table.slots, first)[0] | read(table.slots, first + LONG_SEARCH)[0]

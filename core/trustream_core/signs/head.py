@@ -31,9 +31,9 @@ class Weights(NamedTuple):
 
 
 class Adam(NamedTuple):
-    """Optax's state under our own names, which are stored. Other fields in optax would raise."""
+    """Adam's state under names of our own, so that what is stored does not depend on optax."""
 
-    count: Int[Array, ""]
+    steps: Int[Array, ""]
     mu: Weights
     nu: Weights
 
@@ -53,7 +53,8 @@ def new(features: int) -> Head:
     output, direct = jnp.zeros(HIDDEN, jnp.float32), jnp.zeros(features, jnp.float32)
     weights = Weights(hidden.reshape(features, HIDDEN), output, direct)
     examples = jnp.zeros((BUFFER + 1, features + 2), jnp.float32)
-    return Head(weights, Adam(**ADAM.init(weights)._asdict()), examples, *jnp.zeros(3, jnp.uint32))
+    adam = Adam(jnp.int32(0), *jax.tree.map(jnp.zeros_like, (weights, weights)))
+    return Head(weights, adam, examples, *jnp.zeros(3, jnp.uint32))
 
 
 def correction(weights: Weights, x: Float[Array, "*links features"]) -> Float[Array, "*links"]:
@@ -95,11 +96,12 @@ def train(head: Head) -> Head:
         start = jnp.where(i == 0, (head.next - PERIOD) % BUFFER, older)
         examples = lax.dynamic_slice_in_dim(head.examples, start, PERIOD)
         gradients = gradient(weights, examples[:, :-2], examples[:, -2], examples[:, -1])
-        updates, state = ADAM.update(gradients, optax.ScaleByAdamState(**adam._asdict()))
+        state = optax.ScaleByAdamState(count=adam.steps, mu=adam.mu, nu=adam.nu)
+        updates, state = ADAM.update(gradients, state)
         # The rate settles, but never so far that the head stops following change.
-        rate = jnp.maximum(0.002, 0.008 * lax.rsqrt(1 + adam.count.astype(jnp.float32) / 300))
+        rate = jnp.maximum(0.002, 0.008 * lax.rsqrt(1 + adam.steps.astype(jnp.float32) / 300))
         weights = jax.tree.map(lambda w, u: w + -rate * (u + WEIGHT_DECAY * w), weights, updates)
-        return weights, Adam(**state._asdict())
+        return weights, Adam(state.count, state.mu, state.nu)
 
     steps = jnp.where(trained < WARM_UP, jnp.uint32(1 + REPLAY_STEPS), jnp.uint32(1))
     weights, adam = lax.fori_loop(jnp.uint32(0), steps, step, (head.weights, head.adam))

@@ -44,12 +44,9 @@ def add(
     latest = jnp.stack([sign, sign, sign, *errors])
     # A plain mean at first, and a moving one once there is enough to forget.
     peer_rates = which * jnp.maximum(PEER_RATE, 1 / jnp.maximum(counts, 1))
-    return History(
-        counts,
-        history.averages + RATES * (latest - history.averages),
-        history.peers + peer_rates[:, None] * (peer - history.peers),
-        now,
-    )
+    averages = history.averages + RATES * (latest - history.averages)
+    peers = history.peers + peer_rates[:, None] * (peer - history.peers)
+    return History(counts, averages, peers, now)
 
 
 def seconds_idle(history: History, now: Moment) -> Float[Array, ""]:

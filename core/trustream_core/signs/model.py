@@ -1,5 +1,6 @@
 """What a sign model is: pure functions over one record per user and role, and some shared state."""
 
+from collections.abc import Hashable
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from jaxtyping import Array, Bool, Float, UInt32
@@ -27,7 +28,7 @@ class Ends(NamedTuple, Generic[Record]):
     target_as_source: Record
 
 
-class SignModel(Protocol):
+class SignModel(Hashable, Protocol):
     """A module with these names. A record is a tree of 32-bit arrays, and has the count `seen`."""
 
     LEARNS_REPEATS: bool

@@ -36,9 +36,8 @@ def unpack(layout: Any, words: Words) -> Any:
 
 def bundle(tree: Any) -> Bundle:
     leaves = jax.tree.leaves(tree)
-    return Bundle(
-        pack([a for a in leaves if a.size < LARGE]), [a for a in leaves if a.size >= LARGE]
-    )
+    small, large = [a for a in leaves if a.size < LARGE], [a for a in leaves if a.size >= LARGE]
+    return Bundle(pack(small), large)
 
 
 def unbundle(layout: Any, bundle: Bundle) -> Any:

@@ -34,9 +34,8 @@ def add_to_histogram(
 ) -> Tracker:
     bin = jnp.clip(jnp.ceil(p_trust * BINS) - 1, 0, BINS - 1).astype(jnp.uint32)
     at = jnp.where(trusted, bin + BINS, bin)
-    return tracker._replace(
-        histogram=write(tracker.histogram, at, read(tracker.histogram, at) + keep)
-    )
+    histogram = write(tracker.histogram, at, read(tracker.histogram, at) + keep)
+    return tracker._replace(histogram=histogram)
 
 
 def add_to_odds(
@@ -54,7 +53,5 @@ def move(config: SignConfig, tracker: Tracker, links: int) -> Tracker:
     """Choose the best cut, and age the histogram by the `links` added since the last move."""
     distrust, trust = tracker.histogram.reshape(2, BINS)
     cut = best_cut(distrust, trust, OBJECTIVES[config.objective], config.beta)
-    return tracker._replace(
-        histogram=tracker.histogram * (1 - links / HORIZON),
-        threshold=cut.astype(jnp.float32) / BINS,
-    )
+    histogram = tracker.histogram * (1 - links / HORIZON)
+    return Tracker(histogram, cut.astype(jnp.float32) / BINS, tracker.odds)

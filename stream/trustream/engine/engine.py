@@ -15,7 +15,7 @@ from trustream.engine.erasures import Erasures
 from trustream.engine.events import FORGET, IS_ANSWERED, QUERY, Events, Link
 from trustream.engine.graph import Relations
 from trustream.engine.guard import Guard
-from trustream.engine.results import Answers, StepResult, predictions, trusts
+from trustream.engine.results import PendingAnswers, StepResult, predictions, trusts
 from trustream.engine.signs import SignPredictor
 from trustream.engine.state import GraphView, State
 from trustream.engine.users import Attributes, Names
@@ -101,7 +101,7 @@ class Engine:
                 parts.append((result.answers, part, self.counts.predictions))
                 self.counts.events += len(part)
                 self.counts.predictions += int(result.resolved["is_answered"].sum())
-                if self.counts.events % ROUND == 0 and self._needs_sweep():
+                if self.counts.events % ROUND == 0:
                     self._sweep()
         return lambda: Applied(predictions(parts), sorted(faults))
 
@@ -118,11 +118,8 @@ class Engine:
 
     def ask(self, src: Sequence[str], dst: Sequence[str]) -> list[Trust]:
         """Like `score`, but return records. For a few pairs, that is quicker than a frame."""
-        return [
-            trust
-            for links in _queries(src, dst, self._clock.now)
-            for trust in trusts(links, self._query(Events.of_links(links))())
-        ]
+        parts = _queries(src, dst, self._clock.now)
+        return [t for part in parts for t in trusts(part, self._query(Events.of_links(part))())]
 
     def tell(self, links: list[Link]) -> list[Trust]:
         """Like `apply`, for a few trust, distrust and query events. They get no `seq`."""
@@ -201,7 +198,7 @@ class Engine:
         resolved = self._relations.resolve_events(events, asked)
         return StepResult(resolved, self._signs.answer(resolved, self._relations.users.used))
 
-    def _query(self, queries: Events) -> Answers:
+    def _query(self, queries: Events) -> PendingAnswers:
         with self._guard:
             return self._answer(queries, True).answers
 
@@ -212,15 +209,13 @@ class Engine:
                 found.append(self._relations.resolve_events(queries, False)[field])
         return np.concatenate(found)
 
-    def _needs_sweep(self) -> bool:
-        unswept, full = self.counts.unswept_users, self.links >= self.settings.caps.links
-        return unswept > 0 and (full or 8 * unswept >= self.users)
-
     def _sweep(self) -> None:
-        """Free the rows and links of forgotten users."""
-        self.counts.unswept_users = 0
-        state = self.export()
-        self._load(replace(state, facts=state.facts | {"links": len(state.arrays["pairs"])}))
+        """Free the rows and links of forgotten users, if they are many or the links are full."""
+        unswept, full = self.counts.unswept_users, self.links >= self.settings.caps.links
+        if unswept > 0 and (full or 8 * unswept >= self.users):
+            self.counts.unswept_users = 0
+            state = self.export()
+            self._load(replace(state, facts=state.facts | {"links": len(state.arrays["pairs"])}))
 
     def _load(self, stored: State | None) -> None:
         state = stored or _empty()

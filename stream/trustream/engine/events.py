@@ -47,4 +47,4 @@ def encoded(ids: pl.Series) -> Ids:
     """Return a column of ids as bytes. A null becomes an empty id."""
     query = ids.to_frame().lazy().select_seq(ENCODING)
     text, ends = query.collect(optimizations=UNPLANNED, engine="in-memory").get_columns()
-    return Ids(text.item(), np.append(0, ends[0].to_numpy()))
+    return Ids(text.item(), np.concatenate(([0], ends[0].to_numpy())))

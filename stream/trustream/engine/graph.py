@@ -10,7 +10,7 @@ from trustream.engine.events import Events, encoded
 from trustream.engine.state import State
 from trustream.settings.schema import Caps
 from trustream_core.graph import directory, hashing, links, resolve
-from trustream_core.graph.resolve import RESOLVED_EVENT, EventBuffer, ResolvedEvent, Tables
+from trustream_core.graph.resolve import RESOLVED_EVENT, EventBuffer, Tables
 from trustream_core.runtime.allocation import on_cpu
 from trustream_core.runtime.loops import MAX_BATCH, aligned, copied
 
@@ -24,7 +24,7 @@ class Relations:
 
     def __init__(self, keeps_links: bool, secret: hashing.Secret, tables: Tables) -> None:
         self._keeps_links, self._secret, self._buffer = keeps_links, secret, EventBuffer.blank()
-        self._resolved = on_cpu(aligned(MAX_BATCH, len(ResolvedEvent._fields)))
+        self._resolved = on_cpu(aligned(MAX_BATCH, len(resolve.ResolvedEvent._fields)))
         self._adopt(tables)
 
     @classmethod
@@ -64,10 +64,8 @@ class Relations:
             self._adopt(self._tables._replace(links=links.grown(pairs, events)))
 
     def _adopt(self, tables: Tables) -> None:
-        self._tables, state = tables, (tables, self._resolved)
-        self._take = resolve.resolve_events.compiled(
-            self._keeps_links, state, self._secret, self._buffer
-        )
+        self._tables, arguments = tables, ((tables, self._resolved), self._secret, self._buffer)
+        self._take = resolve.resolve_events.compiled(self._keeps_links, *arguments)
         self._count()
 
     def _count(self) -> None:

@@ -44,8 +44,8 @@ FORMAT_1_FIELDS: dict[str, list[Any]] = {
 }
 """What the unnamed words of a record hold after its `row`, by preset."""
 FORMAT_1_NAMES = {
-    # AdamW's two counts of steps were always equal.
-    r"^shared\.head\.optimiser\.[02]\.": "shared.head.adam.",
+    r"^shared\.head\.optimiser\.[02]\.count$": "shared.head.adam.steps",  # the two were equal
+    r"^shared\.head\.optimiser\.0\.": "shared.head.adam.",
     r"^shared\.head\.age$": "shared.head.trained",
 }
 """Patterns in the names of arrays, and what replaces them."""

@@ -18,13 +18,13 @@ SIGN_NAMES: list[Any] = ["distrust", None, "trust"]
 SIGN_COLUMN = pl.Series(SIGN_NAMES, dtype=SIGN)
 FOR_TRUST = ANSWER[["p_trust", "predicted", "threshold", "standing", "src_seen", "dst_seen"]]
 
-Answers = Callable[[], NDArray[np.void]]
+PendingAnswers = Callable[[], NDArray[np.void]]
 """Waits for the sign model."""
 
 
 class StepResult(NamedTuple):
     resolved: NDArray[np.void]
-    answers: Answers
+    answers: PendingAnswers
 
     def faults(self, batch: pl.DataFrame, labels: NDArray[np.bool_], caps: Caps) -> list[Fault]:
         """Return a fault for each event that was over a cap. `labels` marks those over that one."""
@@ -37,7 +37,7 @@ class StepResult(NamedTuple):
         ]
 
 
-def predictions(parts: list[tuple[Answers, pl.DataFrame, int]]) -> pl.DataFrame:
+def predictions(parts: list[tuple[PendingAnswers, pl.DataFrame, int]]) -> pl.DataFrame:
     """Return one frame. Each part has the answers to some events, those, and its first `seq`."""
     frames = [_frame(answers(), batch, first_seq) for answers, batch, first_seq in parts]
     return pl.concat(frames or [PREDICTIONS.to_frame()])

@@ -196,7 +196,7 @@ class SnapshotStore:
 
     def _read_manifest(self, number: int) -> dict[str, Any]:
         path = self._path(number, MANIFEST)
-        try:
+        with suppress(ValueError, KeyError, TypeError):
             manifest = json.loads(self._read(path))
             if manifest["format"] not in (FORMAT, *OLD_FORMATS):
                 raise UnknownFormatError(
@@ -206,8 +206,6 @@ class SnapshotStore:
             content = {"facts": manifest["facts"], "files": manifest["files"]}
             if _checksum(_json(content)) == manifest["checksum"]:
                 return manifest
-        except (ValueError, KeyError, TypeError):
-            pass
         raise DamagedStateError(f"{path} does not match its checksum")
 
     def _path(self, number: int, *file: str) -> str:
