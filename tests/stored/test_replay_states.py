@@ -125,3 +125,11 @@ def test_a_refresh_without_a_tally_has_zeros(stored):
     rewrite(path, manifest)
     tally = read_refresh(stored / "state").arrays["label_tally"]
     assert tally.tolist() == [[0, 0, 0]] * len(manifest["facts"]["labels"])
+
+
+def test_the_warm_start_networks_have_their_present_names(stored):
+    old, new = {"default": ("blend", "stacking"), "paper": ("published", "paper")}[stored.name]
+    arrays = read_refresh(stored / "state").arrays
+    [file] = stored.glob(f"state/refresh-*/first.{old}.npy")
+    assert (arrays[f"first.{new}"] == np.load(file)).all()
+    assert not any(name.endswith(old) for name in arrays)

@@ -47,6 +47,8 @@ FORMAT_1_NAMES = {
     r"^shared\.head\.optimiser\.[02]\.count$": "shared.head.adam.steps",  # the two were equal
     r"^shared\.head\.optimiser\.0\.": "shared.head.adam.",
     r"^shared\.head\.age$": "shared.head.trained",
+    r"\.published$": ".paper",
+    r"\.blend$": ".stacking",
 }
 """Patterns in the names of arrays, and what replaces them."""
 
