@@ -15,7 +15,7 @@ from tests.support import DAY, LINK_TYPES, PRESETS, YEAR_2099, about, batch, eng
 from trustream.engine.engine import SEMANTICS
 
 ROOT = Path(__file__).with_name("golden-results")
-CAPS = {"caps__users": 150, "caps__links": 1150, "caps__labels": 4}
+CAPS = {"caps__users": 150, "caps__links": 1250, "caps__labels": 4}
 
 
 def folder_of(root):
@@ -24,7 +24,7 @@ def folder_of(root):
 
 def make_events():
     """Return ordinary traffic, with two sources that get muted, wrong dates and a long gap."""
-    draw, events, now = random.Random(5), [], 1.7e9
+    draw, events, now = random.Random(0), [], 1.7e9
     types = [*LINK_TYPES, "user", "forget"] + ["trust"] * 20 + ["query", *LINK_TYPES[3:]] * 2
     for number in range(3000):
         src, dst = (int(170 * draw.random() ** 3) for _ in range(2))
@@ -35,8 +35,8 @@ def make_events():
             event = about(type, f"u{src}", labels=draw.sample("abcde", 1))
         elif type == "forget":
             event = about(type, f"u{draw.randrange(170)}")
-        elif 200 <= number < 500 and number % 2:
-            event = link("distrust", "troll", f"u{number // 2 - 100}")
+        elif number < 9 or (1500 <= number < 2000 and number % 2):
+            event = link("distrust", "troll", f"u{number // 2 % 170}")
         elif 100 <= number < 112:
             event = link(("trust", "distrust")[number % 2], "李雷", "u1")
         else:
