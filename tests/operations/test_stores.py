@@ -109,6 +109,6 @@ def test_a_stored_refresh_that_cannot_be_deleted_is_reported_and_not_copied_agai
     store = SnapshotStore(STATE, "refresh")
     for number in (1, 2):
         store.save(number, state_of(number))
-    store = RefreshStore(store)
-    assert [store.save(), store.save()] == [False, False]
+    refreshes = RefreshStore(store)
+    assert [refreshes.save(), refreshes.save()] == [False, False]
     assert store.begun() == [2, 1]
