@@ -1,24 +1,27 @@
-"""Caches on disk, which spare each later process the compilation of the same programs."""
+"""The disk cache of compiled programs, and warnings about JAX features that have failed."""
 
 import functools
 import hashlib
 import os
-import pickle
 import secrets
+import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import trustream_core
+from trustream_core.runtime.fallbacks import failures
 
 if TYPE_CHECKING:
     from jax.stages import Compiled
 
     from trustream_core.runtime.programs import Make
 
+CACHE_BYTES = 128 << 20
+
 
 def use_cache() -> None:
-    """For our own processes. A program that imports trustream keeps its own JAX settings."""
+    """Keep compiled programs on disk. For our own commands, as it changes JAX's settings."""
     import jax
 
     from trustream_core.runtime import programs
@@ -31,46 +34,86 @@ def use_cache() -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             programs.cache = functools.partial(kept, folder)
-        if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+            evict(folder)
+        if not _jax_cache():
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)
 
 
 def kept(folder: Path, description: str, make: "Make") -> "Compiled":
-    """JAX's own cache finds a program only after tracing it, which takes the engine a second."""
-    from jax.experimental.serialize_executable import deserialize_and_load, serialize
+    """Load a program from `folder`, or compile it and store it there.
 
-    from trustream_core.runtime.allocation import cpu
+    JAX's own cache finds a program only after tracing it, which takes the engine a second.
+    """
+    from trustream_core.runtime.programs import deserialize, serialize
 
-    device: Any = next(iter(cpu().device_set))
-    path = folder / f"{_digest(description.encode(), _build()).decode()}.program"
+    build = _build()
+    if failures:  # a program that was compiled without a feature must not outlive the warning
+        return make("")
+    path = folder / f"{_digest(description.encode(), build).decode()}.program"
     with suppress(OSError):
-        checksum, _, stored = path.read_bytes().partition(b"\n")
-        if checksum == _digest(stored):  # or else it is damaged, or is still being written
-            code, takes, gives = pickle.loads(stored)
-            return deserialize_and_load(code, takes, gives, device.client, [device])
+        checksum, _, code = path.read_bytes().partition(b"\n")
+        # The checksum fails if the file is damaged, or is still being written.
+        if checksum == _digest(code) and (loaded := deserialize(code)):
+            return loaded
     # Under a name that JAX's cache cannot have: a program from there is stored without its code.
-    program = make(f"_{secrets.token_hex(8)}")
-    stored = pickle.dumps(serialize(program))
+    program = make(suffix := f"_{secrets.token_hex(8)}")
     with suppress(OSError):
-        path.write_bytes(b"\n".join([_digest(stored), stored]))
+        if (stored := serialize(program)) and not failures:
+            path.write_bytes(b"\n".join([_digest(stored), stored]))
+        # JAX has cached it too, under that name, which nobody will ask for again.
+        for unused in Path(_jax_cache() or folder).glob(f"*{suffix}-*"):
+            unused.unlink()
     return program
+
+
+def evict(folder: Path) -> None:
+    """Delete the least recently used files, ours and JAX's, beyond `CACHE_BYTES`.
+
+    It needs no lock: a file is read in one piece, and a process that misses one compiles it again.
+    """
+    files = []
+    for entry in os.scandir(folder):
+        with suppress(OSError):  # another process has deleted it
+            status = entry.stat()
+            files.append((max(status.st_atime, status.st_mtime), status.st_size, entry.path))
+    total = 0
+    for _, size, path in sorted(files, reverse=True):
+        total += size
+        if total > CACHE_BYTES:
+            with suppress(OSError):
+                Path(path).unlink()
+
+
+def warn_of_fallbacks() -> None:
+    """Warn of each JAX feature that this process does without. Python shows each warning once."""
+    import jax
+
+    for feature, reason in list(failures.items()):
+        warnings.warn(
+            f"trustream cannot use a feature of JAX {jax.__version__} ({reason}), so"
+            f" {feature.value}. The JAX in trustream's requirements.lock has it.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+
+
+def _jax_cache() -> str | None:
+    import jax
+
+    return jax.config.jax_compilation_cache_dir  # type: ignore[attr-defined]
 
 
 @functools.cache
 def _build() -> bytes:
-    """All else that a program depends on: the source, the libraries, their flags and the CPU."""
-    import jax
-    import jaxlib.version
+    """Digest all else that a program depends on: the source, libraries, their flags and the CPU."""
     import optax
-    from jaxlib.xla_client import get_topology_for_devices
 
-    from trustream_core.runtime.allocation import cpu
+    from trustream_core.runtime.programs import target
 
     sources = sorted(Path(trustream_core.__file__).parent.rglob("*.py"))
     flags = sorted(item for item in os.environ.items() if item[0].startswith(("JAX_", "XLA_")))
-    processor = get_topology_for_devices(list(cpu().device_set)).fingerprint()
-    rest = jax.__version__, jaxlib.version.__version__, optax.__version__, flags, processor
+    rest = target(), optax.__version__, flags
     return _digest(*map(Path.read_bytes, sources), repr(rest).encode())
 
 

@@ -1,6 +1,4 @@
-"""Stages that run side by side, and tell how far they are. JAX and polars release the GIL.
-
-A lock for callers' threads, and clear errors where a fork has left threads behind.
+"""Background threads, a lock for callers' threads, and clear errors after a fork.
 
 polars and JAX start their thread pools on first use. A forked process has none of those threads,
 cannot start them again, and would wait for them for ever.
@@ -19,34 +17,46 @@ from typing import ParamSpec, TypeVar
 from weakref import WeakSet
 
 from trustream.errors import UsageError
+from trustream_core.runtime.fallbacks import THREAD_PREFIX, JaxFeature, failures
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 DEPTH = 3
 """Calls that may be unfinished, so that a stage need not stop when the next one pauses."""
+THREAD_NAMES = {"polars": re.compile(r"polars-\d|async-executor"), "JAX": re.compile(THREAD_PREFIX)}
+FORK_ADVICE = (
+    'Start workers with multiprocessing.get_context("spawn"), or load the model in each worker of a'
+    " parent that has used neither polars nor JAX (gunicorn without --preload). A model also goes"
+    " on predicting in a forked worker if it made one prediction before the fork."
+)
 
 Progress = Callable[[str, float | None], None]
-"""Told what is being done, and which share of it is over."""
+"""Called with what is being done, and the share of it that is over."""
+
+lost_pools: set[str] = set()
+"""The libraries whose threads were started before this process was forked."""
+_started_pools: set[str] = set()
+_locks: WeakSet["Lock"] = WeakSet()
 
 
 def quiet(doing: str, share: float | None) -> None:
-    """The `Progress` that shows nothing."""
+    """Show no progress."""
 
 
 @contextmanager
 def behind(consume: Callable[Arguments, None]) -> Iterator[Callable[Arguments, None]]:
-    """A function that queues calls of `consume` for another thread, and waits if it is behind."""
+    """Yield a function that queues calls of `consume` for another thread, `DEPTH` at most."""
     queued: deque[Future[None]] = deque()
 
-    def hand_over(*arguments: Arguments.args, **named: Arguments.kwargs) -> None:
+    def submit(*arguments: Arguments.args, **named: Arguments.kwargs) -> None:
         if len(queued) >= DEPTH:
             queued.popleft().result()
         queued.append(pool.submit(consume, *arguments, **named))
 
     pool = ThreadPoolExecutor(1)
     try:
-        yield hand_over
+        yield submit
         while queued:
             queued.popleft().result()
     finally:
@@ -54,7 +64,7 @@ def behind(consume: Callable[Arguments, None]) -> Iterator[Callable[Arguments, N
 
 
 def beside(work: Callable[[], Result]) -> Future[Result]:
-    """In a new thread. A pool's would be gone after a fork, and once the main thread has ended."""
+    """Start `work` in a new thread. A pool's would be gone after a fork, or once main has ended."""
     future: Future[Result] = Future()
 
     def run() -> None:
@@ -67,44 +77,30 @@ def beside(work: Callable[[], Result]) -> Future[Result]:
     return future
 
 
-THREAD_NAMES = {"polars": re.compile(r"polars-\d|async-executor"), "JAX": re.compile("tf_XLA")}
-WAY_OUT = (
-    'Start workers with multiprocessing.get_context("spawn"), or load the model in each worker of a'
-    " parent that has used neither polars nor JAX (gunicorn without --preload). A model also goes"
-    " on predicting in a forked worker if it made one prediction before the fork."
-)
-
-lost_pools: set[str] = set()
-"""The libraries whose threads were started before this process was forked."""
-_started_pools: set[str] = set()
-_locks: WeakSet["Lock"] = WeakSet()
-
-
 class Lock:
-    """Reentrant. If another thread held it at a fork, the child gets an error, and no wait."""
+    """A reentrant lock around a model. It raises in a forked child that would wait for ever."""
 
     def __init__(self) -> None:
-        self._lock, self._is_abandoned = threading.RLock(), False
+        self._lock = threading.RLock()
+        self._refusal = ""
         _locks.add(self)
 
     def held(self) -> AbstractContextManager[bool]:
-        """For a `with`. Ctrl-C could leave a lock held that was taken and released in Python."""
-        if self._is_abandoned:
-            raise UsageError(
-                f"another thread was using this model when this process was forked. {WAY_OUT}"
-            )
+        """Return the lock for a `with`. Ctrl-C could leave it held if Python code released it."""
+        if self._refusal:
+            raise UsageError(self._refusal)
         return self._lock
 
 
 def require_pools(*libraries: str) -> None:
-    """Raise if a fork has taken the threads of one of these, or by default of either."""
+    """Raise if a fork has lost the threads of one of these libraries, by default of either."""
     if lost := lost_pools.intersection(libraries or THREAD_NAMES):
         raise _lost(lost)
 
 
 @contextmanager
 def without_compiling() -> Iterator[None]:
-    """Run only programs that JAX has compiled already, which need none of its threads."""
+    """Raise instead of compiling. Programs that are compiled already need no thread of JAX's."""
     import jax
 
     try:
@@ -119,7 +115,7 @@ def without_compiling() -> Iterator[None]:
 def _lost(libraries: set[str]) -> UsageError:
     return UsageError(
         f"this process was forked after {' and '.join(sorted(libraries))} had started threads,"
-        f" which this call needs and a fork does not copy. {WAY_OUT}"
+        f" which this call needs and a fork does not copy. {FORK_ADVICE}"
     )
 
 
@@ -133,10 +129,15 @@ def _before_fork() -> None:
 def _in_child() -> None:
     lost_pools.update(_started_pools)
     for each in _locks:
-        if each._lock.acquire(blocking=False):
+        if failures.keys() & {JaxFeature.CLIENT, JaxFeature.SINGLE_KERNEL}:
+            # Without these, even a compiled program may wait for JAX's threads.
+            each._refusal = str(_lost({"JAX"}))
+        elif each._lock.acquire(blocking=False):
             each._lock.release()
         else:
-            each._is_abandoned = True
+            each._refusal = (
+                f"another thread was using this model when this process was forked. {FORK_ADVICE}"
+            )
 
 
 os.register_at_fork(before=_before_fork, after_in_child=_in_child)
