@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from trustream.compilation import warn_of_fallbacks
 from trustream.engine import migrations
 from trustream.engine.capture import Capture
 from trustream.engine.clock import Clock
@@ -73,6 +74,7 @@ class Engine:
             _check_layout(settings, state.facts["layout"])
             state = migrations.with_present_semantics(state) if upgrade else state
         self._load(state or _empty())
+        warn_of_fallbacks()
 
     @property
     def users(self) -> int:

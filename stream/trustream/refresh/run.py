@@ -1,5 +1,6 @@
 """One refresh, from start to end."""
 
+from trustream.compilation import warn_of_fallbacks
 from trustream.engine.state import GraphView
 from trustream.refresh.digests import Associations, fingerprint, recipe
 from trustream.refresh.result import Refresh
@@ -23,6 +24,7 @@ def refresh(
     made_by = recipe(settings, associations)
     past = previous.weights if previous and previous.recipe == made_by else {}
     fit = model.fit(community, settings.profiles, past)
+    warn_of_fallbacks()
     del community  # it is as large as the table that is built next
     if previous:
         fit = aligned(fit, view.users["user"], previous.profiles)
