@@ -82,7 +82,8 @@ def _own_device() -> Any:
     before = os.environ.get("PJRT_NPROC")
     os.environ["PJRT_NPROC"] = "1"
     try:
-        return make_cpu_client(asynchronous=False).devices()[0]
+        client: Any = make_cpu_client(asynchronous=False)
+        return client.devices()[0]
     finally:
         if before is None:
             del os.environ["PJRT_NPROC"]
