@@ -128,7 +128,9 @@ def test_tell_keeps_the_same_time_as_apply():
     assert [ours.tell([each])[0].p_trust for each in links] == expected
 
 
-@pytest.mark.parametrize("dated", [YEAR_2099, time.time() + 200 * DAY, NOW + 30 * DAY])
+@pytest.mark.parametrize(
+    "dated", [YEAR_2099, time.time() + 200 * DAY, NOW + 30 * DAY], ids=range(3)
+)
 def test_however_a_forget_is_dated_only_its_users_events_are_digested(dated, monkeypatch):
     ours, digested = restored(after(about("forget", "someone", ts=dated))), []
     digest = Erasures._digest
