@@ -42,9 +42,9 @@ def test_the_loops_are_one_kernel_that_copies_no_table(name):
 
 @given(st.lists(st.text(max_size=MAX_ID_BYTES // 4), min_size=8, max_size=8))
 def test_a_seed_is_the_crc_of_the_id(ids):
-    page = hashing.IdBuffer.blank(len(ids))
-    page.fill(Ids.of(ids))
-    seeds = SEEDS(page, np.arange(len(ids), dtype=np.uint32), True)
+    buffer = hashing.IdBuffer.blank(len(ids))
+    buffer.fill(Ids.of(ids))
+    seeds = SEEDS(buffer, np.arange(len(ids), dtype=np.uint32), True)
     assert seeds.tolist() == [zlib.crc32(each.encode()) for each in ids]
 
 

@@ -98,16 +98,16 @@ def test_the_classifier_gives_each_thread_its_own_answer(eager_threads):
 
 
 @pytest.mark.parametrize(
-    "twin_of", [copy.copy, copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))]
+    "copy_of", [copy.copy, copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))]
 )
-def test_a_copy_answers_the_same_and_learns_by_itself(state, twin_of):
+def test_a_copy_answers_the_same_and_learns_by_itself(state, copy_of):
     model = trustream.load(state)
     before, suggested = model.predict("u1", "u2"), model.suggest("u1")
-    twin = twin_of(model)
-    assert (twin.predict("u1", "u2"), twin.suggest("u1")) == (before, suggested)
-    assert twin.profile("u1") == model.profile("u1") is not None
-    twin.apply(LINKS)
-    assert model.predict("u1", "u2") == before != twin.predict("u1", "u2")
+    other = copy_of(model)
+    assert (other.predict("u1", "u2"), other.suggest("u1")) == (before, suggested)
+    assert other.profile("u1") == model.profile("u1") is not None
+    other.apply(LINKS)
+    assert model.predict("u1", "u2") == before != other.predict("u1", "u2")
 
 
 def test_in_a_forked_worker_each_call_works_or_says_how_it_would(state, tmp_path):
