@@ -2,9 +2,13 @@
 PYTHON ?= python3
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 INTERPRETER = $$($(PYTHON) -c 'import sys; print(sys.executable)')
+# The newest JAX needs a later Python than we do. Where uv finds none, conda-forge has one.
+NEWEST_PYTHON := >=3.13,<3.16
+CONDA_PYTHON := .tools/python/bin/python
+NEWEST_TESTS := core tests/runtime tests/engine tests/signs tests/profiles/test_equations.py
 READY := .venv/.installed
 
-.PHONY: demo test lint setup pins lowest
+.PHONY: demo test lint setup pins lowest newest
 
 demo: $(READY)
 	.venv/bin/trustream demo
@@ -32,6 +36,20 @@ lowest: | $(UV)
 		--requirement pyproject.toml --all-extras --group dev --editable .
 	.venv-lowest/bin/trustream demo
 	.venv-lowest/bin/pytest -n 2 --dist loadgroup -m "not slow"
+
+# Run the core's and the engine's tests on the newest JAX, and the newest of all else.
+newest: | $(UV)
+	python=$$($(UV) python find --no-project '$(NEWEST_PYTHON)' 2>/dev/null) \
+		|| { python=$(CONDA_PYTHON); $(MAKE) $$python; } \
+		&& $(UV) venv --quiet --allow-existing --python "$$python" .venv-newest
+	$(UV) pip install --quiet --python .venv-newest --upgrade --editable . \
+		hypothesis pytest pytest-timeout pytest-xdist
+	.venv-newest/bin/python -c 'import jax; print("JAX", jax.__version__)'
+	.venv-newest/bin/pytest -n 2 --dist loadgroup -m "not slow and not data" $(NEWEST_TESTS)
+
+$(CONDA_PYTHON):
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/python" --channel conda-forge \
+		'python$(NEWEST_PYTHON)'
 
 $(READY): pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing --python "$(INTERPRETER)" .venv
