@@ -26,7 +26,6 @@ from trustream_core.profiles.matrices import (
     unit_rows,
     with_self_loops,
 )
-from trustream_core.profiles.operator import Operator, operator, product
 from trustream_core.profiles.training import (
     Parameters,
     Schedule,
@@ -34,6 +33,7 @@ from trustream_core.profiles.training import (
     random_weights,
     squared_size,
 )
+from trustream_core.runtime.sparse import SparseMatrix, product, sparse_matrix
 
 
 def with_similarity(links: csr_array, features: Float32[np.ndarray, "nodes width"]) -> csr_array:
@@ -68,7 +68,7 @@ class Parts(NamedTuple):
 class PaperBatch(NamedTuple):
     smoothed: Float[Array, "nodes features"]
     """Â X, which no step changes."""
-    readout: Operator
+    readout: SparseMatrix
     """The labelled users' rows of Â: no other row of Z is in the loss."""
     targets: Float[Array, "labelled labels"]
 
@@ -91,7 +91,9 @@ def convolved(adjacency: csr_array, inputs: Features, weights: Weights) -> Featu
 def batch_of(adjacency: csr_array, inputs: Features, community: LabelledGraph) -> PaperBatch:
     labelled = community.labelled
     targets = row_normalised(community.labels[labelled]).toarray()
-    return jax.device_put(PaperBatch(adjacency @ inputs, operator(adjacency[labelled]), targets))
+    return jax.device_put(
+        PaperBatch(adjacency @ inputs, sparse_matrix(adjacency[labelled]), targets)
+    )
 
 
 def fresh_weights(inputs: int, hidden: int, labels: int) -> Weights:
