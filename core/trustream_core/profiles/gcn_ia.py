@@ -27,8 +27,8 @@ from trustream_core.profiles.matrices import (
     unit_rows,
     with_self_loops,
 )
-from trustream_core.profiles.operator import Operator, operator, product
 from trustream_core.profiles.training import Parameters, Schedule, WarmStart
+from trustream_core.runtime.sparse import SparseMatrix, product, sparse_matrix
 
 SCHEDULE = Schedule(steps=200, rate=0.02)
 DECAY = 1e-5
@@ -38,7 +38,7 @@ FEWEST_VALIDATED = 20
 class PaperBatch(NamedTuple):
     smoothed: Float[Array, "nodes features"]
     """Â X, which no step changes."""
-    readout: Operator
+    readout: SparseMatrix
     """The labelled users' rows of Â: no other row of Z is in the loss."""
     targets: Float[Array, "labelled labels"]
 
@@ -116,7 +116,9 @@ def convolved(adjacency: csr_array, inputs: Features, weights: Weights) -> Featu
 def batch_of(adjacency: csr_array, inputs: Features, graph: LabelledGraph) -> PaperBatch:
     labelled = graph.labelled
     targets = row_normalised(graph.labels[labelled]).toarray()
-    return jax.device_put(PaperBatch(adjacency @ inputs, operator(adjacency[labelled]), targets))
+    return jax.device_put(
+        PaperBatch(adjacency @ inputs, sparse_matrix(adjacency[labelled]), targets)
+    )
 
 
 def initial_weights(inputs: int, hidden: int, labels: int) -> Weights:

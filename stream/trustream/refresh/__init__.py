@@ -1,5 +1,6 @@
 """A refresh: a graph view in, interest profiles out. Importing this loads neither JAX nor SciPy."""
 
+from trustream.compilation import warn_of_fallbacks
 from trustream.engine.state import GraphView
 from trustream.refresh.digests import Associations, fingerprint, recipe
 from trustream.refresh.result import Refresh
@@ -34,6 +35,7 @@ def refresh(
     made_by = recipe(settings, associations)
     past = previous.weights if previous and previous.recipe == made_by else {}
     fit = model.fit(graph, settings.profiles, past)
+    warn_of_fallbacks()
     del graph  # it is as large as the table that is built next
     if previous:
         fit = aligned(fit, view.users["user"], previous.profiles)
