@@ -28,7 +28,7 @@ class JournalPosition(msgspec.Struct, frozen=True):
         """Read it from a snapshot's facts. A replay's state has none."""
         return msgspec.convert(facts["service"], cls) if "service" in facts else None
 
-    def on(self, state: State) -> State:
+    def added_to(self, state: State) -> State:
         """Return the state with this among its facts."""
         return replace(state, facts=state.facts | {"service": msgspec.to_builtins(self)})
 

@@ -84,23 +84,23 @@ def resume(admin: Admin, cursor: Cursor, layout: TopicLayout, skip_lost: bool) -
     A source that has left the settings keeps its offsets. Otherwise a standby with older settings,
     as in a rolling deployment, would read it twice.
     """
-    places = cursor.paused | {t: (cursor.topic_ids[t], at) for t, at in cursor.inputs.items()}
-    offsets = _offsets(admin, places, layout, skip_lost)
-    paused = {topic: place for topic, place in places.items() if topic not in offsets}
+    stored = cursor.paused | {t: (cursor.topic_ids[t], at) for t, at in cursor.inputs.items()}
+    offsets = _offsets(admin, stored, layout, skip_lost)
+    paused = {topic: at for topic, at in stored.items() if topic not in offsets}
     for topic in paused.keys() & cursor.inputs.keys():
         logger.warning("%s is no longer among the [[sources]], and will not be read.", topic)
     return cursor.next(topic_ids=layout.ids, inputs=offsets, paused=paused)
 
 
 def _offsets(
-    admin: Admin, places: dict[str, tuple[str, list[int]]], layout: TopicLayout, skip_lost: bool
+    admin: Admin, stored: dict[str, tuple[str, list[int]]], layout: TopicLayout, skip_lost: bool
 ) -> Offsets:
     """Return where each input goes on, new partitions included. Raise if records were lost."""
     topics = admin.cluster.inputs
     starts, ends = admin.starts(topics), admin.ends(topics, committed=False)
     offsets, losses = {}, []
     for topic in topics:
-        topic_id, reached = places.get(topic, (None, []))
+        topic_id, reached = stored.get(topic, (None, []))
         # One broker may not know yet of partitions that another has told of. None may be left out,
         # or it would later be read again from its start.
         known = len(reached) if topic_id == layout.ids[topic] else 0
@@ -113,8 +113,8 @@ def _offsets(
             continue
         wanted = reached + [0] * (len(starts[topic]) - len(reached))
         offsets[topic] = []
-        for partition, place in enumerate(zip(wanted, starts[topic], ends[topic], strict=False)):
-            offset, start, end = place
+        bounds = zip(wanted, starts[topic], ends[topic], strict=True)
+        for partition, (offset, start, end) in enumerate(bounds):
             offsets[topic].append(min(max(offset, start), end))
             if offset < start:
                 losses.append(

@@ -129,7 +129,7 @@ class Replica:
         if self.model and self.model.semantics < SEMANTICS:
             old, position = self.model.engine, replace(self.model.position, semantics=SEMANTICS)
             engine = Engine(old.settings, old.export())
-            save_verified(self._store, claimed, position.on(engine.export()), "An upgrade")
+            save_verified(self._store, claimed, position.added_to(engine.export()), "An upgrade")
             self.model, self._loaded = CommittedModel(engine, position, claimed), claimed
 
     def discard(self) -> None:
@@ -175,7 +175,7 @@ class Replica:
             if not model or not all(map(Cursor.follows, cursors, [model.cursor, *cursors])):
                 raise HistoryGapError
             if kind is Step:
-                self._replay(model, some, offsets[-1])
+                self._apply_steps(model, some, offsets[-1])
             else:
                 self._adopt(model, some[-1])
             model.advance(cursors[-1], offsets[-1])
@@ -189,7 +189,7 @@ class Replica:
         if engine is not model.engine:
             model.engine, self.applied = engine, None
 
-    def _replay(self, model: CommittedModel, steps: Sequence[Step], offset: int) -> None:
+    def _apply_steps(self, model: CommittedModel, steps: Sequence[Step], offset: int) -> None:
         """Apply steps, and compare their scores with those that the leader published."""
         if model.semantics not in (SEMANTICS, *OLD_SEMANTICS):
             raise TrustreamError(

@@ -132,7 +132,7 @@ if SABOTAGE in ("replay", "checksum", "scores"):
     from trustream.service import replica
 
     if SABOTAGE == "replay":
-        replica.Replica._replay = lambda *_: None
+        replica.Replica._apply_steps = lambda *_: None
     elif SABOTAGE == "checksum":
         replica.checksum = lambda _: -1
     else:

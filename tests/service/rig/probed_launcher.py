@@ -17,7 +17,7 @@ def _(load, *arguments):
     return found
 
 
-@wrap(Replica, "_replay")
+@wrap(Replica, "_apply_steps")
 def _(replay, *arguments):
     reach("replaying")
     replay(*arguments)

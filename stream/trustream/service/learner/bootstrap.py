@@ -39,7 +39,9 @@ def begin_history(
     config, occasion = options.settings().service, "The first snapshot"
     if refresh:
         save_verified(store_of(config, "refresh"), 0, refresh, occasion)
-    save_verified(store_of(config, "snapshot"), offset, position.on(engine.export()), occasion)
+    save_verified(
+        store_of(config, "snapshot"), offset, position.added_to(engine.export()), occasion
+    )
     return CommittedModel(engine, position, offset)
 
 

@@ -79,13 +79,15 @@ class Checkpointer:
         self._snapshots_owed -= 1
         buffer, self._buffer = self._buffer.result() if self._buffer else None, None
         capture = model.engine.capture().detached(buffer)
-        self._job = self._thread.submit(self._keep, model.offset, model.position, capture)
+        self._job = self._thread.submit(
+            self._write_and_prune, model.offset, model.position, capture
+        )
 
     def finish(self, model: CommittedModel) -> None:
         """Write a last snapshot, so that the next start has nothing to replay."""
         self._thread.shutdown()
         if model.offset not in self._store.numbers():
-            self._keep(model.offset, model.position, model.engine.capture())
+            self._write_and_prune(model.offset, model.position, model.engine.capture())
 
     def _overdue(self, place: ErasurePlace, allowed: float) -> float:
         """Return the seconds by which the oldest forget in `place` has missed its deadline.
@@ -95,11 +97,11 @@ class Checkpointer:
         deadline = allowed + self._duration + KEPT * (self._period + self._duration)
         return max(self._forgets.age(place) - deadline, 0)
 
-    def _keep(self, number: int, position: JournalPosition, capture: Capture) -> None:
+    def _write_and_prune(self, number: int, position: JournalPosition, capture: Capture) -> None:
         """Write a snapshot, read it back, and prune."""
         started = time.monotonic()
         try:
-            state = position.on(capture.state())
+            state = position.added_to(capture.state())
             facts = state.facts | self._forgets.facts(number, state)
             self._store.save(number, replace(state, facts=facts))
             del state

@@ -33,7 +33,7 @@ from trustream.threads import beside
 
 BATCH_SECONDS = 0.025
 """From one read to the next, at least. More transactions would only keep the brokers busier."""
-SHOW_SECONDS = 0.25
+LAG_COMMIT_SECONDS = 0.25
 """How often the group's offsets move while input flows."""
 
 
@@ -58,8 +58,12 @@ class LeaderLoop:
         self, model: CommittedModel, layout: TopicLayout, election: Election, health: Health
     ) -> None:
         """Learn until another process leads, or the topics are no longer as in `layout`."""
-        check, pace, show = Every(CHECK_SECONDS), Every(BATCH_SECONDS), Every(SHOW_SECONDS)
-        shown: Offsets | None = None
+        check, pace, lag_commit = (
+            Every(CHECK_SECONDS),
+            Every(BATCH_SECONDS),
+            Every(LAG_COMMIT_SECONDS),
+        )
+        last_lag_commit: Offsets | None = None
         lag: Future[Lag | None] | None = None
         with closing(Reader(self.admin.cluster, model.cursor.inputs)) as reader:
             self.metrics.leader.set(1)
@@ -73,9 +77,11 @@ class LeaderLoop:
                 polled = reader.read()
                 committed = model.cursor.inputs
                 moved, checking = reader.offsets != committed, check.is_due()
-                # With every check too, because such a commit may be lost.
-                if checking or (committed != shown and (not moved or show.is_due())):
-                    reader.commit_for_lag_tools(shown := committed)
+                # The group's offsets are not retried, so each check commits them again.
+                if checking or (
+                    committed != last_lag_commit and (not moved or lag_commit.is_due())
+                ):
+                    reader.commit_for_lag_tools(last_lag_commit := committed)
                 snapshotting = self.checkpointer.is_due(model)
                 if not (moved or checking or snapshotting):
                     continue
@@ -102,7 +108,8 @@ class LeaderLoop:
         """Apply one batch and publish all of its effects, or none."""
         cluster, (batch, invalid, skipped) = self.admin.cluster, decoded
         batch = self.send_times.bound(batch, polled.times)
-        # The engine is about to be ahead of the journal. Unless we get to the end, it is reloaded.
+        # The engine is about to be ahead of the journal, so the replica lets go of it until the
+        # commit. After a failure in between, it loads the model again.
         self.replica.discard()
         predictions, refused = model.engine.apply(batch)
         _check_finite(predictions)

@@ -47,7 +47,7 @@ class Learner:
 
     def run(self) -> None:
         threading.Thread(target=self._watch_topics, name="topics", daemon=True).start()
-        self._health.run_with_retries(self._run_for_leader)
+        self._health.run_with_retries(self._stand_by_then_lead)
         # We have left the group by now, so no standby waits for this.
         if self._wrote_last and self._replica.model:
             self._checkpointer.finish(self._replica.model)
@@ -66,7 +66,7 @@ class Learner:
                 self.metrics.unsafe_topics.set(len(warned := unsafe))
             time.sleep(TOPIC_CHECK_SECONDS)
 
-    def _run_for_leader(self) -> None:
+    def _stand_by_then_lead(self) -> None:
         """Catch up, stand by, and lead once elected.
 
         Any failure leaves the group, because a standby is warm and we may have to reload.

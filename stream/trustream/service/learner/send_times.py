@@ -16,11 +16,11 @@ SKEW = 60
 
 
 class SendTimes:
-    """Estimates when records were sent: at their Kafka time, unless that is in the future.
+    """Estimates when records were sent, which is their Kafka time unless that is in the future.
 
-    All that is then known is a span: after the learner had last read everything, and before now. A
-    forget takes the end of that span and any other event its start, so that an event which was sent
-    before a forget never comes after it.
+    Such a record was sent between the learner's last complete read of its input and now. A forget
+    is given now, and any other event that earlier time, so that no event which was sent before a
+    forget is dated after it.
     """
 
     def __init__(self) -> None:
@@ -40,7 +40,10 @@ class SendTimes:
             self._read_until, self._awaited = asked, None
 
     def bound(self, batch: pl.DataFrame, kafka_times: NDArray[np.float64]) -> pl.DataFrame:
-        """Set `effective_ts` where an event's date lies past its record. Places index the times."""
+        """Set `effective_ts` for each event that is dated later than its record was sent.
+
+        `kafka_times[place]` is the Kafka time of an event's record.
+        """
         now, stamps = time.time(), kafka_times[batch["place"].to_numpy()]
         is_stamped = (stamps > 0) & (stamps <= now + SKEW)
         if self._read_until is None:

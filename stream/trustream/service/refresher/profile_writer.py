@@ -107,7 +107,7 @@ class ProfileWriter:
         """The journal offset after each forget since the snapshot that is being profiled."""
         self._erase(among(outdated))
 
-    def rebase(self, snapshot: int, users: pl.Series, erasures: Erasures) -> None:
+    def switch_snapshot(self, snapshot: int, users: pl.Series, erasures: Erasures) -> None:
         """Switch to a newer snapshot, and tombstone the users who are not in it."""
         self._erasures = erasures
         self.forgotten = {user: at for user, at in self.forgotten.items() if at > snapshot}

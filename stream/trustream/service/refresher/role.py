@@ -54,9 +54,9 @@ class Refresher:
         self._trainer = ThreadPoolExecutor(1, "refresh")
 
     def run(self) -> None:
-        self._health.run_with_retries(self._run_for_leader)
+        self._health.run_with_retries(self._stand_by_then_lead)
 
-    def _run_for_leader(self) -> None:
+    def _stand_by_then_lead(self) -> None:
         cluster, check = self._cluster, Every(CHECK_SECONDS)
         ensure_topics(self._admin, self._config.partitions)
         self._await_snapshot()
@@ -91,7 +91,7 @@ class Refresher:
             writer = ProfileWriter(
                 self._admin, producer, journal, self.metrics, self._health, snapshot.erasures
             )
-            _rebase(writer, store, snapshot)
+            _switch_snapshot(writer, store, snapshot)
             del snapshot
             self.metrics.leader.set(1)
             self._health.ready = True
@@ -113,16 +113,17 @@ class Refresher:
         """Write tombstones all the time, and train in a thread whenever a refresh is due."""
         config, topics = self._config, [self._cluster.profiles, self._cluster.journal]
         layout = self._admin.layout(topics)
-        check, storing = Every(CHECK_SECONDS), Every(config.snapshot_every)
+        check, save = Every(CHECK_SECONDS), Every(config.snapshot_every)
         training: Future[Refresh | None] | None = None
-        settled, begun, due = None, None, time.monotonic() + trainings.pause()
+        # What the snapshots held that were last profiled, and are being trained on.
+        profiled, in_training, due = None, None, time.monotonic() + trainings.pause()
         while election.is_won():
             writer.follow()
             if training and training.done():
-                settled = begun if self._conclude(training, writer, store) else None
+                profiled = in_training if self._conclude(training, writer, store) else None
                 trainings.finish()
                 training, due = None, time.monotonic() + config.refresh_every
-            if storing.is_due():
+            if save.is_due():
                 self._store(writer, store)
             if not check.is_due():
                 continue
@@ -134,11 +135,11 @@ class Refresher:
             if training or time.monotonic() < due:
                 continue
             manifest = self._snapshots.newest_manifest()
-            if manifest and _contents(manifest.facts) != settled:
+            if manifest and _contents(manifest.facts) != profiled:
                 snapshot = self._newest_input()
-                begun = _contents(snapshot.facts)
+                in_training = _contents(snapshot.facts)
                 settings = leader_settings(snapshot.facts["settings"])
-                _rebase(writer, store, snapshot)
+                _switch_snapshot(writer, store, snapshot)
                 trainings.begin(snapshot.view)
                 training = self._trainer.submit(self._train, snapshot.view, settings, store.current)
                 del snapshot
@@ -218,8 +219,9 @@ def _contents(facts: dict[str, Any]) -> Any:
     return facts["counts"]["events"], facts["settings"]
 
 
-def _rebase(writer: ProfileWriter, store: RefreshStore, snapshot: RefreshInput) -> None:
+def _switch_snapshot(writer: ProfileWriter, store: RefreshStore, snapshot: RefreshInput) -> None:
+    """Erase the profiles of users who are not in this snapshot, or were forgotten since."""
     users = snapshot.view.users["user"]
     writer.catch_up()
     store.erase(among(writer.forgotten) | ~among(users))
-    writer.rebase(snapshot.number, users, snapshot.erasures)
+    writer.switch_snapshot(snapshot.number, users, snapshot.erasures)
