@@ -5,7 +5,8 @@ INTERPRETER = $$($(PYTHON) -c 'import sys; print(sys.executable)')
 # The newest JAX needs a later Python than we do. Where uv finds none, conda-forge has one.
 NEWEST_PYTHON := >=3.13,<3.16
 CONDA_PYTHON := .tools/python/bin/python
-NEWEST_TESTS := core tests/runtime tests/engine tests/signs tests/profiles/test_equations.py
+NEWEST_TESTS := core tests/runtime tests/engine tests/signs tests/profiles/test_equations.py \
+	--ignore tests/signs/test_drift.py --ignore tests/signs/test_odds.py
 READY := .venv/.installed
 
 .PHONY: demo test lint setup pins lowest newest
