@@ -55,6 +55,13 @@ def test_a_wrong_date_may_be_the_first():
     assert [admits(ours, user, NOW) for user in ("u1", "u3")] == [True, True]
 
 
+@pytest.mark.parametrize("first", [1, NOW + 500 * DAY])
+def test_a_wrong_first_date_is_outvoted_by_the_next_two(first):
+    ours = engine()
+    ours.apply(batch([*follows([first, NOW, NOW]), about("forget", "u1")]))
+    assert [admits(ours, "u1", ts) for ts in (NOW, NOW + 1)] == [False, True]
+
+
 @pytest.mark.parametrize("days", [30, 200, 1000])
 def test_a_forget_after_a_quiet_time_keeps_its_date(days):
     then = NOW + days * DAY
@@ -178,5 +185,24 @@ def test_sorting_a_table_keeps_an_undated_forget_behind_every_row_above_it(ts, t
         ("trust", "ann", "bob", "", NOW + 9),
         ("trust", "eve", "joe", "", NOW),
         ("forget", "", "", "ann", ts),
+    )
+    assert result.model.engine.knows(["ann", "bob"]).tolist() == [False, True]
+
+
+def test_sorting_a_table_keeps_an_undated_return_behind_its_forget(tmp_path):
+    result = replayed_table(
+        tmp_path,
+        ("trust", "ann", "bob", "", NOW + 9),
+        ("trust", "eve", "joe", "", NOW),
+        ("forget", "", "", "ann", ""),
+        ("trust", "ann", "eve", "", ""),
+    )
+    assert result.predictions["dst"].to_list() == ["joe", "bob", "eve"]
+    assert result.model.engine.knows(["ann"]).item()
+
+
+def test_sorting_a_table_puts_an_undated_forget_last_if_no_date_is_above_it(tmp_path):
+    result = replayed_table(
+        tmp_path, ("forget", "", "", "ann", ""), ("trust", "ann", "bob", "", NOW)
     )
     assert result.model.engine.knows(["ann", "bob"]).tolist() == [False, True]

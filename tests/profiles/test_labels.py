@@ -42,6 +42,6 @@ def test_a_label_goes_with_its_last_holder(result):
 def test_a_refresh_that_was_stored_without_the_counts_opens(result):
     state = result.export()
     arrays = {name: array for name, array in state.arrays.items() if name != "label_tally"}
-    older = Refresh.restore(in_present_format(replace(state, arrays=arrays)))
+    older = Refresh.restore(in_present_format(replace(state, arrays=arrays), 0))
     assert older.without(["ann"]).labels == result.labels[1:]
     assert older.weights.keys() == result.weights.keys()

@@ -63,7 +63,7 @@ def test_a_record_from_the_future_is_dated_when_the_input_was_last_read_to_its_e
         return times.bound(batch_of(event), np.array([4e9]))["effective_ts"].item()
 
     now, times = time.time(), SendTimes()
-    assert bounded("trust") < now < bounded("forget") < now + SKEW
+    assert 0 == bounded("trust") < now < bounded("forget") < now + SKEW
     times.note_ends({"events": [3]}, {"events": [5]}, now - 3)
     times.note_ends({"events": [5]}, {"events": [9]}, now - 2)
     times.note_ends({"events": [8]}, {"events": [12]}, now - 1)

@@ -94,6 +94,17 @@ def test_bars_and_a_clock_in_2099_heal(stored):
     assert ours.knows(["u7", "u9", "u10"]).all()
 
 
+def test_a_services_paper_state_with_a_clock_in_2099_takes_the_time_it_was_saved(tmp_path):
+    state = unpacked("replay-paper", tmp_path) / "state"
+    path, manifest = manifest_of(state)
+    manifest["facts"]["service"] = {}
+    rewrite(path, manifest | {"time": START + 5000})
+    ours = trustream.load(state).engine
+    later = [link("trust", f"u{n}", "u2", ts=START + ts) for n, ts in ((1, 4999), (3, 5001))]
+    ours.apply(batch([about("forget", "u1"), about("forget", "u3"), *later]))
+    assert ours.knows(["u1", "u3"]).tolist() == [False, True]
+
+
 def test_a_rating_dated_2099_no_longer_spoils_look_ups(tmp_path):
     ours = trustream.load(unpacked("replay-default", tmp_path) / "state").engine
     undated, now = ours.score(["u8"] * 2, ["u1"] * 2, [None, START + 905])["p_trust"]

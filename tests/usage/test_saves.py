@@ -81,6 +81,29 @@ def test_another_process_may_save_too(models, tmp_path):
     assert (other.returncode, kinds(folder)) == (0, ["refresh", "snapshot"])
 
 
+LATE_SAVER = """
+import sys, threading, trustream
+model = trustream.load(sys.argv[1])
+model.save(sys.argv[1])
+threading.Thread(target=lambda: (threading.main_thread().join(), model.save(sys.argv[2]))).start()
+"""
+
+
+def test_a_thread_may_save_after_the_main_one_has_ended(models, tmp_path):
+    models[0].save(tmp_path / "first")
+    subprocess.run([sys.executable, "-c", LATE_SAVER, tmp_path / "first", tmp_path / "late"])
+    assert kinds(tmp_path / "late") == ["refresh", "snapshot"]
+
+
+def test_other_folders_beside_a_state_are_left_alone(models, tmp_path):
+    others = [tmp_path / name for name in ("2024", "snapshot-7", "999999999999")]
+    for other in others:
+        other.mkdir()
+    models[0].save(tmp_path)
+    assert len(SnapshotStore(tmp_path).begun()) == 1
+    assert all(other.exists() for other in others)
+
+
 @pytest.mark.parametrize("is_numbered_from_one", [False, True])
 def test_a_save_that_fails_leaves_the_earlier_one_whole(models, tmp_path, is_numbered_from_one):
     if is_numbered_from_one:  # as in states of 0.1.0

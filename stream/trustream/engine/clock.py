@@ -12,7 +12,8 @@ from trustream.engine.events import FORGET, QUERY, Events
 from trustream.ingest.times import DAY, HORIZON, last_credible_date
 
 WINDOW, QUORUM = 32, 8
-"""A date is confirmed once `QUORUM` of the last `WINDOW` dates have reached it."""
+"""A date is confirmed once `QUORUM` of the last `WINDOW` dates have reached it, or half of them
+while there are fewer than twice `QUORUM`."""
 BEFORE_ANY_FORGET = 0.0
 
 
@@ -20,7 +21,8 @@ class Times(NamedTuple):
     effective: NDArray[np.float64]
     """Each event's date, or the clock if it has no credible one. NaN if there is no clock yet."""
     against_forgets: NDArray[np.float64]
-    """Of a forget, the last date that it bars. NaN for an event that no forget bars."""
+    """For a forget, the last date that it bars. For any other event, the date that is compared
+    with the forgets of its users, or NaN if none of them bars it."""
 
 
 class Clock:
@@ -32,7 +34,7 @@ class Clock:
     """
 
     def __init__(self, dates: NDArray[np.float64]) -> None:
-        """`dates` are the last `WINDOW` credible ones but for those of queries, or else none."""
+        """`dates` are the last `WINDOW` credible ones but for those of queries, or as many as came."""
         self._dates = dates
 
     @classmethod
@@ -55,8 +57,7 @@ class Clock:
         is_dated = (dates > 0) ^ is_future
         moves = is_dated & (kinds != QUERY)
         new = dates[moves]
-        earlier = self._dates if len(self._dates) else new[:1].repeat(WINDOW)
-        recent = np.concatenate((earlier, new))
+        recent = np.concatenate((self._dates, new))
         clock = Clock(recent[-WINDOW:].copy()) if len(new) else self
         if is_dated.all():
             return clock, Times(dates, dates)
@@ -67,28 +68,29 @@ class Clock:
         if len(new):
             moved = moves.cumsum()
             later = (~is_dated & (moved > 0)).nonzero()[0]
-            effective[later] = _latest_after(recent, moved[later], DAY)
+            effective[later] = _latest_after(recent, len(self._dates) + moved[later], DAY)
         forgets = ((kinds == FORGET) & ~is_dated).nonzero()[0]
         if len(forgets):
-            # It does not wait for a quorum: after a quiet month, one event is enough to be barred.
-            moved = moves.cumsum()[forgets]
-            has_clock = (moved > 0) | bool(len(self._dates))
-            against_forgets[forgets] = BEFORE_ANY_FORGET
-            against_forgets[forgets[has_clock]] = _latest_after(recent, moved[has_clock], HORIZON)
+            # Past the clock, which after a quiet month would not yet cover the user's last event.
+            counts = len(self._dates) + moves.cumsum()[forgets]
+            against_forgets[forgets] = _latest_after(recent, counts, HORIZON)
         return clock, Times(effective, against_forgets)
 
 
 def _latest(windows: NDArray[np.float64], reach: float) -> NDArray[np.float64]:
-    """Return each row's latest date that is at most `reach` past a confirmed one."""
+    """Return each row's latest date that is at most `reach` past a confirmed one. 0 is no date."""
     top = np.sort(windows, axis=1)[:, -QUORUM:]
-    return np.where(top <= top[:, :1] + reach, top, 0).max(axis=1)
+    quorums = np.clip((np.count_nonzero(windows, axis=1) + 1) // 2, 1, QUORUM)
+    confirmed = np.take_along_axis(top, -quorums[:, None], axis=1)
+    return np.where(top <= confirmed + reach, top, 0).max(axis=1)
 
 
 def _latest_after(
     recent: NDArray[np.float64], counts: NDArray[np.intp], reach: float
 ) -> NDArray[np.float64]:
-    """Return `_latest` once the window has moved on through `recent` by each of these counts."""
+    """Return `_latest` as it was after each of these numbers of the dates in `recent`."""
     if not len(counts):
         return np.zeros(0)
     distinct, places = np.unique(counts, return_inverse=True)
-    return _latest(sliding_window_view(recent, WINDOW)[distinct], reach)[places]
+    windows = sliding_window_view(np.concatenate((np.zeros(WINDOW), recent)), WINDOW)
+    return _latest(windows[distinct], reach)[places]

@@ -53,15 +53,15 @@ FORMAT_1_NAMES = {
 """Patterns in the names of arrays, and what replaces them."""
 
 
-def in_present_format(state: State) -> State:
-    """Return a snapshot or a refresh of format 1 as the present format has it."""
+def in_present_format(state: State, made: float) -> State:
+    """Return a snapshot or a refresh of format 1, written at `made`, in the present format."""
     arrays = state.arrays
     for old, new in FORMAT_1_NAMES.items():
         arrays = {re.sub(old, new, name): array for name, array in arrays.items()}
     if "profiles" in state.frames:
         arrays.setdefault("label_tally", np.zeros((len(state.facts["labels"]), 3), int))
     state = replace(state, arrays=arrays)
-    return _format_1_snapshot(state) if "users" in state.frames else state
+    return _format_1_snapshot(state, made) if "users" in state.frames else state
 
 
 def is_same_save(snapshot: int, refresh: int) -> bool:
@@ -89,7 +89,7 @@ def clock_of(facts: dict[str, Any]) -> Clock:
     return _Version1Clock(clock, facts["last_date"]) if "last_date" in facts else clock
 
 
-def _format_1_snapshot(state: State) -> State:
+def _format_1_snapshot(state: State, made: float) -> State:
     """Name the records' fields, add the erasures' columns, and find a clock from stored dates."""
     facts, arrays, erasures = state.facts, state.arrays, state.frames["erasures"]
     if "forgets" not in erasures:
@@ -98,9 +98,12 @@ def _format_1_snapshot(state: State) -> State:
 
     preset, row = facts["layout"]["preset"], ("row", "f4", (facts["layout"]["signs.rank"],))
     records = arrays["records"] = arrays["records"].view([row, *FORMAT_1_FIELDS[preset]])[:, 0]
-    link_times = records["history.last.time"] if preset == "default" else np.zeros(0)
     # The stored clock is the date of the last event, however wrong that was.
     last_date, limit = facts["erasures"]["clock"], last_credible_date()
+    if preset == "default":
+        link_times = records["history.last.time"]
+    else:  # It keeps none, but a service's last link is about as old as its snapshot.
+        link_times = np.array([made] if last_date > limit and "service" in facts else [])
     dates = np.concatenate((link_times, erasures["ts"].to_numpy(), [last_date]))
     latest = np.sort(dates[(dates > 0) & (dates <= limit)])[-WINDOW:]
     clock = Clock(np.pad(latest, (0, WINDOW - len(latest)), "edge") if len(latest) else latest)

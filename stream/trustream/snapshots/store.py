@@ -11,9 +11,10 @@ import io
 import json
 import logging
 import os
+import re
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,7 +33,6 @@ from trustream.threads import beside
 
 FORMAT = 2
 MANIFEST = "manifest.json"
-THREADS = 2
 
 logger = logging.getLogger(__name__)
 
@@ -81,8 +81,8 @@ class SnapshotStore:
         paths = []
         with self._failures("list"), suppress(FileNotFoundError):
             paths = self._files.ls(self._root, detail=False)
-        endings = [path.rsplit("/", 1)[-1].removeprefix(f"{self._name}-") for path in paths]
-        return sorted((int(ending) for ending in endings if ending.isdecimal()), reverse=True)
+        matches = (re.search(rf"(?:^|/){self._name}-([0-9]{{12,}})$", path) for path in paths)
+        return sorted((int(match[1]) for match in matches if match), reverse=True)
 
     def save(self, number: int, state: State, made: float | None = None) -> None:
         """Write a state under this number. `made` is its manifest's time, if not the present."""
@@ -106,7 +106,9 @@ class SnapshotStore:
                 state.frames[name] = pl.read_parquet(data)
             else:
                 state.arrays[name] = _from_npy(data)
-        return state if manifest["format"] == FORMAT else in_present_format(state)
+        if manifest["format"] == FORMAT:
+            return state
+        return in_present_format(state, manifest.get("time", 0.0))
 
     def manifest(self, number: int) -> Manifest:
         manifest = self._read_manifest(number)
@@ -174,7 +176,6 @@ class SnapshotStore:
         # S3 has no folders, and s3fs would try to create the bucket.
         if "s3" not in self._files.protocol:
             self._files.makedirs(self._path(number), exist_ok=True)
-        parts: dict[str, Any] = {**state.arrays, **state.frames}
 
         def write(name: str, value: Any) -> tuple[str, str]:
             is_frame = isinstance(value, pl.DataFrame)
@@ -184,9 +185,15 @@ class SnapshotStore:
             self._write(self._path(number, file), *pieces)
             return file, checksum.result()
 
-        with ThreadPoolExecutor(THREADS) as pool:
-            checksums = dict(pool.map(write, parts, parts.values()))
-        content = {"facts": state.facts, "files": checksums}
+        def write_all(named: dict[str, Any]) -> dict[str, str]:
+            return dict(map(write, named, named.values()))
+
+        frames = beside(lambda: write_all(state.frames))
+        try:
+            checksums = write_all(state.arrays)
+        finally:
+            wait([frames])  # or a failed state would be deleted while it is still written
+        content = {"facts": state.facts, "files": checksums | frames.result()}
         header = {"format": FORMAT, "time": made, "checksum": _checksum(_json(content))}
         partial = self._path(number, f"{MANIFEST}.partial")
         self._write(partial, _json(header | content))

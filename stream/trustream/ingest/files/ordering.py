@@ -21,7 +21,8 @@ class TimeKeys:
     """Makes the sort keys for time order, from batches given as they were written.
 
     An event without a credible date stays behind the one before it. A forget without one stays
-    behind all that were before it, or it would not erase them.
+    behind all that were before it, or it would not erase them. If none of them has a date either,
+    nothing says when it happened, and it goes last.
     """
 
     def __init__(self) -> None:
@@ -30,11 +31,14 @@ class TimeKeys:
     def of(self, batch: pl.DataFrame) -> pl.Series:
         dates, is_forget = dates_of(batch), batch["kind"] == Kind.FORGET
         is_dated = ((dates <= last_credible_date()) & ((dates > 0) | ~is_forget)).fill_null(False)
-        keys = dates.set(~is_dated, None).fill_null(strategy="forward").fill_null(self._last)
-        latest = keys.cum_max().clip(self._latest)
+        dates, is_undated_forget = dates.set(~is_dated, None), is_forget & ~is_dated
+        latest = dates.fill_null(-np.inf).cum_max().clip(self._latest)
+        latest = latest.set(is_undated_forget & (latest == -np.inf), np.inf).cum_max()
+        keys = latest.zip_with(is_undated_forget, dates)
+        keys = keys.fill_null(strategy="forward").fill_null(self._last)
         if len(keys):
             self._last, self._latest = keys[-1], latest[-1]
-        return latest.zip_with(is_forget & ~is_dated, keys)
+        return keys
 
 
 # Ours, since at 10M events polars 2.2 took twice the memory, or 1.8 times the CPU when made to

@@ -24,10 +24,8 @@ class SendTimes:
     """
 
     def __init__(self) -> None:
-        self._read_until: float | None = None
+        self._read_until = 0.0
         """Every record that was written before this time has been read."""
-        self._earliest = time.time()
-        """The earliest Kafka time that was read, which has to do until that is known."""
         self._awaited: tuple[Offsets, float] | None = None
 
     def note_ends(self, read: Offsets, ends: Offsets, asked: float) -> None:
@@ -46,14 +44,11 @@ class SendTimes:
         """
         now, stamps = time.time(), kafka_times[batch["place"].to_numpy()]
         is_stamped = (stamps > 0) & (stamps <= now + SKEW)
-        if self._read_until is None:
-            self._earliest = stamps.min(initial=self._earliest, where=is_stamped)
         dates, is_forget = dates_of(batch).to_numpy(), batch["kind"].to_numpy() == Kind.FORGET.value
         latest = np.where(is_stamped, np.minimum(stamps, now), now)
         is_wrong = ~(dates <= latest + SKEW) | (is_forget & (dates <= 0))
         if not is_wrong.any():
             return batch
-        earliest = self._read_until or self._earliest - SKEW
-        sent = pl.Series(np.where(is_stamped | is_forget, latest, earliest))
+        sent = pl.Series(np.where(is_stamped | is_forget, latest, self._read_until))
         bounded = sent.zip_with(pl.Series(is_wrong), batch["effective_ts"])
         return batch.with_columns(effective_ts=bounded)

@@ -52,6 +52,7 @@ class Refresher:
         self._admin = Admin(self._cluster)
         self._snapshots = store_of(self._config, "snapshot")
         self._trainer = ThreadPoolExecutor(1, "refresh")
+        self._last_training: Future[Refresh | None] = Future()
 
     def run(self) -> None:
         self._health.run_with_retries(self._stand_by_then_lead)
@@ -70,6 +71,7 @@ class Refresher:
                 with closing(TransactionalProducer(cluster, "refresher", topics)) as producer:
                     self._take_over(election, producer)
             finally:
+                self._last_training.cancel()  # it may be waiting behind that of an earlier term
                 self.metrics.stand_by()
 
     def _await_snapshot(self) -> None:
@@ -142,6 +144,7 @@ class Refresher:
                 _switch_snapshot(writer, store, snapshot)
                 trainings.begin(snapshot.view)
                 training = self._trainer.submit(self._train, snapshot.view, settings, store.current)
+                self._last_training = training
                 del snapshot
             else:
                 self.metrics.time.set_to_current_time()
