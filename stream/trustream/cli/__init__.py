@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from trustream.cli import evaluate, kafka, lookups, preview, replay
+from trustream.cli.display import warn
 from trustream.cli.options import with_groups
 from trustream.errors import TrustreamError
 
@@ -67,8 +68,6 @@ def main() -> None:
             gc.freeze()  # or Python would spend half a second on garbage as it exits
             _flush()
     except (TrustreamError, OSError, MemoryError) as error:
-        from trustream.cli.display import warn
-
         warn("error", _message(error))
         sys.exit(getattr(error, "exit_status", 1))
 

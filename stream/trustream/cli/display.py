@@ -1,18 +1,15 @@
-"""What the commands show. Users' ids and labels are always printed as plain text."""
+"""What the commands show. Users' ids and labels are always printed as plain text.
+
+`--help` imports this module, so each function imports the libraries that it needs.
+"""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import msgspec
-from rich import box
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
-from rich.table import Table
-from rich.text import Text
-
-from trustream.records import Profile
+if TYPE_CHECKING:
+    from trustream.records import Profile
 
 
 def printable(text: str) -> str:
@@ -25,10 +22,17 @@ def warn(kind: str, message: str) -> None:
 
 
 def print_json(record: Any) -> None:
+    import msgspec
+
     sys.stdout.buffer.write(msgspec.json.encode(record) + b"\n")
 
 
 def print_table(rows: Iterable[Sequence[Any]], header: Sequence[str] = ()) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, show_header=bool(header), show_edge=False, pad_edge=False)
     for name in header:
         table.add_column(Text(name), overflow="fold")
@@ -42,7 +46,7 @@ def print_table(rows: Iterable[Sequence[Any]], header: Sequence[str] = ()) -> No
         print(line.rstrip())
 
 
-def print_profile(profile: Profile, top: int | None = None) -> None:
+def print_profile(profile: "Profile", top: int | None = None) -> None:
     origin = "given" if profile.given else "decided"
     print(printable(f"{profile.user}: {', '.join(profile.labels) or 'no labels'} ({origin})"))
     print_table(list(profile.scores.items())[:top])
@@ -51,6 +55,9 @@ def print_profile(profile: Profile, top: int | None = None) -> None:
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float | None], None]]:
     """Yield a function that draws a bar on standard error, if that is a terminal."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
     columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
     console, is_hidden = Console(stderr=True), not sys.stderr.isatty()
     with Progress(*columns, console=console, transient=True, disable=is_hidden) as bar:

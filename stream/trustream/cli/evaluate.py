@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from trustream.cli.display import print_json, print_table, progress_bar, warn
 from trustream.cli.options import AsJson, Associations, Logs, ReadingOptions, SettingsOptions
 
 if TYPE_CHECKING:
@@ -34,7 +35,6 @@ def evaluate(
 
     Example: trustream evaluate ratings.csv --splits 5
     """
-    from trustream.cli.display import print_json, progress_bar, warn
     from trustream.compilation import use_cache
     from trustream.evaluate import run
     from trustream.ingest.files import logs as files
@@ -65,8 +65,6 @@ def evaluate(
 
 
 def _print_links(title: str, comparison: "links.SignComparison") -> None:
-    from trustream.cli.display import print_table
-
     print(f"{title}: {comparison.links:,} links")
     rows = (
         [name, *(_text(figure, comparison.splits) for figure in figures.values())]
@@ -78,8 +76,6 @@ def _print_links(title: str, comparison: "links.SignComparison") -> None:
 
 def _print_profiles(comparison: "profiles.ProfileComparison") -> None:
     from msgspec.structs import astuple
-
-    from trustream.cli.display import print_table
 
     def row(
         model: str, over: str, quality: "profiles.ProfileQuality", top_k: "profiles.ProfileQuality"

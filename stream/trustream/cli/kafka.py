@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from trustream.cli.display import print_json, print_table, progress_bar, warn
 from trustream.cli.options import (
     AsJson,
     Associations,
@@ -16,6 +17,11 @@ from trustream.cli.options import (
     SettingsOptions,
 )
 from trustream.errors import TrustreamError, UsageError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+SHOWN_REJECTS = 5
 
 State = Annotated[
     str | None, typer.Option(metavar="DIR", help="The folder or URL that holds the snapshots.")
@@ -89,7 +95,6 @@ def status(
 
     Example: trustream status --bootstrap-servers 127.0.0.1:9092 --state state
     """
-    from trustream.cli.display import print_json, print_table
     from trustream.service.commands import status_of
 
     found = status_of(kafka.load(settings, state=state))
@@ -128,7 +133,6 @@ def topics(
 
     Example: trustream topics --bootstrap-servers 127.0.0.1:9092
     """
-    from trustream.cli.display import print_table
     from trustream.kafka.access import access_of
     from trustream.kafka.admin import Admin
     from trustream.kafka.cluster import Cluster, sources_of
@@ -176,12 +180,6 @@ def schema(
     print(json.dumps(schema_of(record), indent=2))
 
 
-if TYPE_CHECKING:
-    import polars as pl
-
-SHOWN_REJECTS = 5
-
-
 def publish(
     logs: Logs, kafka: KafkaOptions, settings: SettingsOptions, reading: ReadingOptions
 ) -> None:
@@ -189,7 +187,6 @@ def publish(
 
     Example: trustream publish ratings.csv --bootstrap-servers 127.0.0.1:9092
     """
-    from trustream.cli.display import print_table, progress_bar, warn
     from trustream.ingest.files import logs as files
     from trustream.ingest.files.ordering import spooled
     from trustream.service import commands
@@ -211,8 +208,8 @@ def publish(
         # A fault can show at the very end of a log, and what was sent cannot be taken back.
         commands.publish(chosen, spooled(batches()))
     print_table(counts.items())
-    for doubt in chunks.warnings:
-        warn("warning", doubt)
+    for warning in chunks.warnings:
+        warn("warning", warning)
     if not counts["published"]:
         raise UsageError("there is no valid event to publish")
 
@@ -227,7 +224,6 @@ def record(
 
     Example: trustream record --out events.jsonl.gz --bootstrap-servers 127.0.0.1:9092
     """
-    from trustream.cli.display import progress_bar
     from trustream.service import commands
 
     with progress_bar() as progress:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from trustream.cli.display import print_json, print_profile, print_table
 from trustream.cli.options import AsJson, SettingsOptions
 from trustream.errors import TrustreamError
 
@@ -22,7 +23,6 @@ def predict(src: str, dst: str, state: State, as_json: AsJson = False) -> None:
     """
     from msgspec.structs import asdict
 
-    from trustream.cli.display import print_json, print_table
     from trustream.ingest.ids import pair_ids
 
     answer = _sign_model(state, only=[*pair_ids(src, dst)]).predict(src, dst)
@@ -44,7 +44,6 @@ def suggest(
     """
     from msgspec.structs import astuple
 
-    from trustream.cli.display import print_json, print_table
     from trustream.lookups.suggestions import Suggestion
 
     found = _sign_model(state).suggest(src, limit)
@@ -59,7 +58,6 @@ def profile(user: str, state: State, as_json: AsJson = False) -> None:
 
     Example: trustream profile bob --state out/state
     """
-    from trustream.cli.display import print_json, print_profile
     from trustream.ingest.ids import user_id
     from trustream.refresh import Refresh
     from trustream.snapshots.saves import read_refresh
@@ -83,8 +81,6 @@ def config(settings: SettingsOptions, as_json: AsJson = False) -> None:
     Example: trustream config --set signs.rank=16 > trustream.toml
     """
     import msgspec
-
-    from trustream.cli.display import print_json
 
     tree = settings.load().model_dump(mode="json", exclude_none=not as_json)  # TOML has no null
     if as_json:

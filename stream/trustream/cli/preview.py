@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from trustream.cli.display import print_json, printable, warn
 from trustream.cli.options import AsJson, KafkaOptions, ReadingOptions, SettingsOptions
 from trustream.errors import UsageError
 
@@ -31,8 +32,6 @@ def preview(
 
     Example: trustream preview --config trustream.toml --source ratings
     """
-    from trustream.cli.display import print_json, warn
-
     chosen, how = kafka.load(settings), reading.reading()
     if logs or how.users:
         from trustream.ingest.files.logs import Logs
@@ -56,8 +55,6 @@ def preview(
 
 
 def _show(outcome: "PreviewedRecord") -> None:
-    from trustream.cli.display import printable
-
     result = {
         "event": bytes(outcome.event).decode(),
         "skipped": "skipped",

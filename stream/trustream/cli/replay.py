@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from trustream.cli.display import print_profile, print_table, progress_bar, warn
 from trustream.cli.options import Associations, Logs, ReadingOptions, SettingsOptions
 
 if TYPE_CHECKING:
@@ -64,7 +65,6 @@ def demo(
 
     Example: trustream demo --out demo-out
     """
-    from trustream.cli.display import print_profile, print_table
     from trustream.demo import write_log
     from trustream.outputs import STATE
     from trustream.refresh import profile_records
@@ -86,7 +86,6 @@ def demo(
 def _replay(logs: list[Path], out: Path, settings: SettingsOptions, **options: Any) -> "Result":
     """Replay with a progress bar, and print the summary."""
     from trustream import replayer
-    from trustream.cli.display import print_table, progress_bar
     from trustream.compilation import use_cache
 
     # Like Ctrl-C, so that the unfinished files are removed.
@@ -103,7 +102,6 @@ def _replay(logs: list[Path], out: Path, settings: SettingsOptions, **options: A
 
 
 def _print_ending(result: "Result", out: Path) -> None:
-    from trustream.cli.display import warn
     from trustream.outputs import REPORT
 
     print(f"\nResults are in {out}. Open the report: {out / REPORT}")
