@@ -19,6 +19,7 @@ import jax
 import polars as pl
 
 from trustream.engine.engine import Engine
+from trustream.engine.signs import MODELS
 from trustream.evaluate import links
 from trustream.evaluate.run import evaluate
 from trustream.ingest.files.logs import Logs
@@ -66,7 +67,7 @@ def print_row(*cells: str) -> None:
 def accuracy(logs: list[Path]) -> None:
     reports = [evaluate(Logs([log]), Settings(), splits=5) for log in logs]
     for protocol in ("stream", "held_out"):
-        for model in links.MODELS:
+        for model in MODELS:
             print_row(f"{protocol}, {model}", *(cell(getattr(r, protocol), model) for r in reports))
     errors = (report.stream.models["default"]["calibration_error"].mean for report in reports)
     print_row("calibration error, default", *(f"{error:.3f}" for error in errors))

@@ -21,7 +21,7 @@ from trustream.observe.quality import RunQuality
 from trustream.observe.summary import Summary
 from trustream.outputs import REPORT, STATE, FolderOutput, Format, MemoryOutput, staged
 from trustream.refresh import PROFILE_SCHEMA
-from trustream.report import Findings, write_report
+from trustream.report.page import Findings, write_report
 from trustream.settings import Preset, load_settings, with_flags
 from trustream.threads import Progress, behind, quiet, require_pools
 

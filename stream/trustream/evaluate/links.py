@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from trustream.engine.engine import Engine
-from trustream.engine.signs import MODELS
 from trustream.engine.state import GraphView
 from trustream.evaluate import HELD_OUT, Figure, figure
 from trustream.ingest.batch import Fault, as_batch
@@ -16,8 +15,6 @@ from trustream.observe.scores import ScoreCounts, SignScores, counted
 from trustream.settings import Settings
 from trustream_core.graph.kinds import Kind
 from trustream_core.graph.links import SIGNS
-
-__all__ = ["MODELS", "ProgressiveValidation", "SignComparison", "held_out"]
 
 FIGURES = ("auc", "macro_f1", "log_loss", "calibration_error")
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from trustream.engine import signs
 from trustream.errors import UsageError
 from trustream.evaluate import baselines, links, profiles
 from trustream.ingest.files.logs import Logs
@@ -33,10 +34,10 @@ def evaluate(
     progress: Progress = quiet,
 ) -> Evaluation:
     """Compare sign models where the log has signs, and profile models where it has labels."""
-    known = dict.fromkeys([*links.MODELS, *baselines.MODELS, *baselines.ABLATIONS])
+    known = dict.fromkeys([*signs.MODELS, *baselines.MODELS, *baselines.ABLATIONS])
     if unknown := {*models} - {*known}:
         raise UsageError(f"no model is called {min(unknown)!r}. There are {', '.join(known)}.")
-    sign_models = [name for name in dict.fromkeys(models or links.MODELS) if name in links.MODELS]
+    sign_models = [name for name in dict.fromkeys(models or signs.MODELS) if name in signs.MODELS]
     profile_models = [PAPER_NAMES.get(name, name) for name in models or baselines.MODELS]
 
     report = Evaluation(ReadCounts())
