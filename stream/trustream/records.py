@@ -4,16 +4,13 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from trustream_core.graph.kinds import EVENT_TYPES, Kind
+from trustream_core.graph.kinds import LINK_TYPES, USER_TYPES
 
 
 def _doc(description: str, **schema: Any) -> msgspec.Meta:
     """Annotate a field for the JSON Schema. Decoding checks none of it."""
     return msgspec.Meta(description=description, extra_json_schema=schema or None)
 
-
-LINK_TYPES = [EVENT_TYPES[kind] for kind in Kind if kind.effect.is_link]
-USER_TYPES = [name for name in EVENT_TYPES if name not in LINK_TYPES]
 
 Sign = Literal["trust", "distrust"]
 UserId = Annotated[str | int, _doc('The integer 7 is the string "7".', minLength=1)]

@@ -65,3 +65,5 @@ EFFECTS = [kind.effect for kind in Kind]
 """By number."""
 EVENT_TYPES = [kind.name.lower() for kind in Kind]
 """The names that records use, by number."""
+LINK_TYPES = [EVENT_TYPES[kind] for kind in Kind if kind.effect.is_link]
+USER_TYPES = [name for name in EVENT_TYPES if name not in LINK_TYPES]

@@ -8,7 +8,6 @@ import msgspec
 from trustream.errors import TrustreamError, UsageError
 from trustream.ingest.ids import id_texts
 from trustream.records import (
-    USER_TYPES,
     USERS_OF,
     DeadLetter,
     LinkEvent,
@@ -17,7 +16,7 @@ from trustream.records import (
     UserEvent,
     UserId,
 )
-from trustream_core.graph.kinds import EVENT_TYPES
+from trustream_core.graph.kinds import EVENT_TYPES, USER_TYPES
 
 Event = LinkEvent | UserEvent | Mapping[str, Any]
 Record = TypeVar("Record")

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 
-from trustream_core.graph.kinds import EVENT_TYPES, Kind
+from trustream_core.graph.kinds import EVENT_TYPES, USER_TYPES
 
 EventType: TypeAlias = Literal[*EVENT_TYPES]  # type: ignore[valid-type]
-ABOUT_A_USER = {EVENT_TYPES[kind] for kind in Kind if not kind.effect.is_link}
+ABOUT_A_USER = set(USER_TYPES)
 BY_SIGN = "sign"  # among a type's `values`: the record's rating decides
 USER_FIELDS = ("user", "name", "labels", "text", "vector")
 
