@@ -101,7 +101,7 @@ class Model:
         """Predict whether `src` will trust `dst`, and learn nothing. New users get the prior."""
         src, dst = pair_ids(src, dst)
         with self.engine_lock.held():
-            return self.engine.ask([src], [dst])[0]
+            return self.engine.predict_pairs([src], [dst])[0]
 
     def predict_many(self, pairs: Any, **reading: Any) -> pl.DataFrame:
         """Return what `predict` gives for each row of a frame with the columns src and dst."""
@@ -109,7 +109,7 @@ class Model:
             raise UsageError(f"predict_many takes no {name}: it answers each row, in order")
         queries = self._valid_events(pairs, reading | {"edge_type": "query"})
         with self.engine_lock.held():
-            answers = self.engine.score(queries["src"], queries["dst"], queries["ts"])
+            answers = self.engine.predict_frame(queries["src"], queries["dst"], queries["ts"])
         return answers.select(Trust.__struct_fields__)
 
     def suggest(self, src: str | int, limit: int = DEFAULT_LIMIT) -> list[Suggestion]:

@@ -16,7 +16,7 @@ from tests.support import PRESETS, about, batch, contents, engine, events, link
 from trustream.demo import Community
 from trustream.engine.capture import ReservedBuffer
 from trustream.engine.engine import ROUND
-from trustream.engine.graph import Relations
+from trustream.engine.graph import GraphTables
 from trustream.errors import TrustreamError, UsageError
 from trustream.snapshots.store import SnapshotStore
 from trustream_core.graph import table
@@ -74,7 +74,7 @@ def test_ids_keep_their_own_rows_among_many():
     ids = pl.select(pl.int_range(300_000).cast(pl.String)).to_series()
     ours = engine("paper")
     ours.apply(batch([link("trust", a, b) for a, b in zip(ids[::2], ids[1::2], strict=True)]))
-    answers = ours.score(ids[::2], ids[1::2])
+    answers = ours.predict_frame(ids[::2], ids[1::2])
     assert ours.view().users["user"].to_list() == ids.to_list()
     assert answers.select("src_seen", "dst_seen", "standing").unique().rows() == [(1, 1, "trust")]
 
@@ -99,8 +99,8 @@ def test_copies_are_independent():
 
 
 def between_the_kernels(monkeypatch, action):
-    original = Relations._count
-    monkeypatch.setattr(Relations, "_count", lambda self: (original(self), action()))
+    original = GraphTables._count
+    monkeypatch.setattr(GraphTables, "_count", lambda self: (original(self), action()))
 
 
 def test_ctrl_c_leaves_whole_rounds_learned(monkeypatch, request):
@@ -110,7 +110,7 @@ def test_ctrl_c_leaves_whole_rounds_learned(monkeypatch, request):
     stream, ours, expected = batch(Community(9000).links(ROUND + 10)), engine(), engine()
     expected.apply(stream[:ROUND])
     between_the_kernels(monkeypatch, lambda: signal.raise_signal(signal.SIGINT))
-    for call in lambda: ours.apply(stream), lambda: ours.ask(["u1"], ["u2"]):
+    for call in lambda: ours.apply(stream), lambda: ours.predict_pairs(["u1"], ["u2"]):
         with pytest.raises(KeyboardInterrupt):
             call()
     assert contents(ours.export()) == contents(expected.export())

@@ -102,7 +102,7 @@ def test_a_query_changes_nothing_and_agrees_with_the_event_after_it(preset):
 
     queries = [link("query", "u1", "u2", ts=2e9), link("query", "stranger", "u2")] * 100
     answers = ours.apply(batch(queries)).predictions
-    scored = ours.score(["u1"], ["u2"], [2e9])
+    scored = ours.predict_frame(["u1"], ["u2"], [2e9])
 
     assert contents(ours.export())[1:] == before[1:]
     assert answers["actual"].null_count() == 200
@@ -113,7 +113,7 @@ def test_a_query_changes_nothing_and_agrees_with_the_event_after_it(preset):
 
 def test_a_newcomers_first_link_gets_the_same_answer_as_a_look_up():
     ours = engine()
-    looked_up = ours.score(["ann"], ["bob"])["p_trust"][0]
+    looked_up = ours.predict_frame(["ann"], ["bob"])["p_trust"][0]
     assert ours.apply(batch([link("trust", "ann", "bob")])).predictions["p_trust"][0] == looked_up
 
 
@@ -129,10 +129,10 @@ def test_a_repeat_is_answered_but_not_learned():
 
 def test_a_follow_is_never_a_trust_label():
     ours = engine()
-    prior = ours.score(["a"], ["b"])["p_trust"][0]
+    prior = ours.predict_frame(["a"], ["b"])["p_trust"][0]
     assert ours.apply(batch([link("follow", "a", "b")] * 50)).predictions.is_empty()
-    assert ours.score(["x"], ["y"])["p_trust"][0] == prior
-    assert ours.score(["a"], ["b"]).select("src_seen", "dst_seen").row(0) == (0, 0)
+    assert ours.predict_frame(["x"], ["y"])["p_trust"][0] == prior
+    assert ours.predict_frame(["a"], ["b"]).select("src_seen", "dst_seen").row(0) == (0, 0)
 
 
 def test_a_forgotten_user_starts_afresh_only_with_a_later_event():

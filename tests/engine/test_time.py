@@ -39,7 +39,7 @@ def follows(dates):
 
 
 def look_up(ours, ts=None):
-    return ours.score(["u1"], ["u2"], [ts])["p_trust"].item()
+    return ours.predict_frame(["u1"], ["u2"], [ts])["p_trust"].item()
 
 
 @pytest.mark.parametrize("dated", [{}, {"ts": YEAR_2099}, {"ts": 17e9}, {"ts": 0}, {"ts": -5}])
@@ -127,12 +127,12 @@ def test_cuts_restarts_and_a_recording_give_the_same_bits_with_any_dates(stream,
     assert in_pieces(engine(), recorded, []) == whole
 
 
-def test_tell_keeps_the_same_time_as_apply():
+def test_learn_pairs_keeps_the_same_time_as_apply():
     ours, dates = after(), [NOW + 5, YEAR_2099, None, NOW + 30 * DAY, None]
     links = [(Kind.TRUST, f"u{n}", "u9", ts) for n, ts in enumerate(dates)]
     stream = batch([link("trust", src, dst, ts=ts) for _, src, dst, ts in links])
     expected = after().apply(stream).predictions["p_trust"].to_list()
-    assert [ours.tell([each])[0].p_trust for each in links] == expected
+    assert [ours.learn_pairs([each])[0].p_trust for each in links] == expected
 
 
 @pytest.mark.parametrize(

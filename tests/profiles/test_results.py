@@ -73,8 +73,8 @@ def test_only_a_clear_drop_on_the_same_task_is_held_back(result, change, worse):
 
 def test_a_lasting_drop_is_published_in_the_end(result):
     previous, worse = replace(result, f1=0.9), replace(result, f1=0.3)
-    assert worse.is_clearly_worse_than(previous.kept())
-    assert not worse.is_clearly_worse_than(previous.kept().kept())
+    assert worse.is_clearly_worse_than(previous.after_holding_back())
+    assert not worse.is_clearly_worse_than(previous.after_holding_back().after_holding_back())
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ SEEDS = jax.jit(jax.vmap(hashing.seed, (None, 0, None)))
 
 
 PROGRAMS = {
-    "users and links": lambda: engine()._relations._take,
+    "users and links": lambda: engine()._graph._resolve,
     "default": lambda: engine()._signs._learn,
     "paper": lambda: engine("paper")._signs._learn,
 }

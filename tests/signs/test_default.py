@@ -163,9 +163,9 @@ def test_one_account_does_not_move_the_predictions_between_others(attack):
     community, ours = Community(3000), engine()
     ours.apply(batch(community.links(60_000)))
     pairs = community.links(5000)
-    before = ours.score(pairs["src"], pairs["dst"])
+    before = ours.predict_frame(pairs["src"], pairs["dst"])
     ours.apply(batch(ATTACKS[attack]))
-    after = ours.score(pairs["src"], pairs["dst"])
+    after = ours.predict_frame(pairs["src"], pairs["dst"])
     assert (after["p_trust"] - before["p_trust"]).abs().mean() < 0.015
     assert (after["predicted"] != before["predicted"]).mean() < 0.02
 
@@ -173,7 +173,7 @@ def test_one_account_does_not_move_the_predictions_between_others(attack):
 def test_the_troll_itself_is_learned():
     ours = engine()
     ours.apply(batch([*Community(3000).links(20_000).to_dicts(), *ATTACKS["distrusts everyone"]]))
-    assert ours.score(["troll"], ["stranger"])["p_trust"][0] < 0.05
+    assert ours.predict_frame(["troll"], ["stranger"])["p_trust"][0] < 0.05
 
 
 def test_a_hub_with_billions_of_links_still_counts_and_learns():

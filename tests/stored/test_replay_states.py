@@ -107,7 +107,7 @@ def test_a_services_paper_state_with_a_clock_in_2099_takes_the_time_it_was_saved
 
 def test_a_rating_dated_2099_no_longer_spoils_look_ups(tmp_path):
     ours = trustream.load(unpacked("replay-default", tmp_path) / "state").engine
-    undated, now = ours.score(["u8"] * 2, ["u1"] * 2, [None, START + 905])["p_trust"]
+    undated, now = ours.predict_frame(["u8"] * 2, ["u1"] * 2, [None, START + 905])["p_trust"]
     assert undated == now
 
 

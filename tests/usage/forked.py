@@ -89,7 +89,7 @@ model.apply(LINK)
 in_workers("changed", "predict", "suggest")
 
 both = threading.Barrier(2)
-with patch.object(model.engine, "ask", lambda *_: [both.wait(), both.wait()]):
+with patch.object(model.engine, "predict_pairs", lambda *_: [both.wait(), both.wait()]):
     threading.Thread(target=model.predict, args=(1, 2)).start()
     both.wait()
     in_workers("in use", "predict")

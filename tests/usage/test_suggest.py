@@ -38,7 +38,9 @@ def mutuals(found):
 
 def two_steps_by_definition(live, user):
     pairs = [(src, dst) for src in IDS for dst in IDS if src != dst]
-    stands = dict(zip(pairs, live.between(*map(list, zip(*pairs, strict=True))), strict=True))
+    stands = dict(
+        zip(pairs, live.relations_between(*map(list, zip(*pairs, strict=True))), strict=True)
+    )
     tied = {
         pair
         for pair, bits in stands.items()
@@ -66,7 +68,7 @@ def test_an_index_of_any_age_gives_exactly_the_users_two_steps_away(stream, cut)
         else:
             assert not any(mutuals(found).values())
             assert live.knows(names).all() and user not in names
-            assert not live.between([user] * len(names), names).any()
+            assert not live.relations_between([user] * len(names), names).any()
 
 
 def test_events_count_at_once_without_a_new_index():
@@ -144,8 +146,10 @@ def test_the_work_on_hubs_is_bounded():
     model = trustream.Model()
     model.apply(pl.concat(follows), edge_type="follow")
     with (
-        patch.object(model.engine, "between", wraps=model.engine.between) as between,
-        patch.object(model.engine, "ask", wraps=model.engine.ask) as ask,
+        patch.object(
+            model.engine, "relations_between", wraps=model.engine.relations_between
+        ) as between,
+        patch.object(model.engine, "predict_pairs", wraps=model.engine.predict_pairs) as ask,
     ):
         assert len(model.suggest("me", 25)) == 25
         assert mutuals(model.suggest("hub")) == {"star": suggestions.MAX_TIES}

@@ -78,7 +78,9 @@ def test_answers_are_the_engines_and_say_how_fresh_they_are(client, live):
     one, many = client.get("trust", src=7, dst=BIG).body, client.post(CLEAN).body
     assert one.pop("as_of") == many["as_of"] <= time.time()
     assert one.pop("next_seq") == many["next_seq"] == 8
-    assert many["results"] == msgspec.to_builtins(live.ask(["7", "7"], [str(BIG), "李雷"]))
+    assert many["results"] == msgspec.to_builtins(
+        live.predict_pairs(["7", "7"], [str(BIG), "李雷"])
+    )
     assert one == many["results"][0]
     assert (one["standing"], one["src_seen"], one["dst_seen"]) == ("distrust", 2, 1)
 

@@ -68,7 +68,7 @@ def test_both_engines_stay_what_one_would_be(updates):
             single.apply(batch(step))
         assert contents(follower.engine.export()) == contents(single.export())
         answers = follower.lookups.trust_many([("ann", "bob"), ("7", "ann")])
-        assert answers.results == single.ask(["ann", "7"], ["bob", "ann"])
+        assert answers.results == single.predict_pairs(["ann", "7"], ["bob", "ann"])
         assert answers.next_seq == single.counts.predictions
 
 

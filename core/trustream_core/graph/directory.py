@@ -1,4 +1,4 @@
-"""Maps users' keys to rows, which are handed out in order of arrival and never reused."""
+"""Maps users' keys to rows, which are handed out in order of arrival until the next rebuild."""
 
 from typing import NamedTuple
 

@@ -28,7 +28,8 @@ class Effect(NamedTuple):
     is_answered: bool = False
     """Whether it gets a prediction."""
     sign: int = 0
-    """What the sign model learns: 1, -1, or 0 for nothing. A sign needs the three above."""
+    """What the sign model learns: 1, -1, or 0 for nothing. A kind with a sign must be a link,
+    create users and be answered."""
     clears: int = 0
     """The relations from `src` to `dst` that it removes."""
     sets: int = 0

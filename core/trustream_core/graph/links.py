@@ -48,14 +48,14 @@ def build(
 
 
 def grown(links: Table, spare: int) -> Table:
-    entries, counts = _standing(links.view()), links.occupancy()
+    entries, counts = _related(links.view()), links.occupancy()
     # Without the extra eighth, steady churn near the limit would rebuild for every batch.
     return table.build(MASK, entries, counts._replace(used=len(entries)), spare + len(entries) // 8)
 
 
 def export(slots: NDArray[np.uint32]) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
     """Return each pair's two rows, sorted, and the relations from each of the two to the other."""
-    rows = _standing(slots)
+    rows = _related(slots)
     relations, packed = np.empty(rows.shape, np.uint8), rows.view(np.uint64)[:, 0]
     pieces = [slice(start, start + PIECE) for start in range(0, len(rows), PIECE)]
     # Each entry becomes one number, of both rows and then both relations, and is sorted in place.
@@ -102,7 +102,7 @@ def _key(src: Array, dst: Array) -> Array:
     return jnp.stack([jnp.minimum(src, dst), jnp.maximum(src, dst)]) << RELATION_BITS
 
 
-def _standing(slots: NDArray[np.uint32]) -> NDArray[np.uint32]:
+def _related(slots: NDArray[np.uint32]) -> NDArray[np.uint32]:
     """Return the entries that have a relation."""
     words, mask = slots.view(np.uint64)[:, 0], RELATIONS << 32 | RELATIONS
     pieces = [words[start : start + PIECE] for start in range(0, len(words), PIECE)]

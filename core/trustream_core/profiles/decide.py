@@ -25,7 +25,7 @@ def rank(
 ) -> Ranking:
     """Return each user's best labels, from the scores of one block of labels after another.
 
-    The best one is decided. Scores of `exclusive` labels are scaled to sum to 1.
+    Only the best is marked as `decided`. Scores of `exclusive` labels are scaled to sum to 1.
     """
     labels, scores = np.zeros((users, 0), np.int32), np.zeros((users, 0), np.float32)
     total, seen = np.zeros((users, 1), np.float32), 0

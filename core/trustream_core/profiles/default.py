@@ -104,10 +104,10 @@ def _folds(graph: LabelledGraph) -> Iterator[Fold]:
     """Yield folds until they hold enough users to train the stacking network."""
     labels, count = graph.label_count, 0
     for index in range(FOLDS):
-        hidden = graph.fold(index)
-        if 0 < len(hidden) < len(graph.labelled):
-            scored = graph.shuffled(hidden)[: max(MOST_CELLS // labels, 1)]
-            yield Fold(f"fold{index}", graph.hiding(hidden), scored)
+        held_out = graph.fold(index)
+        if 0 < len(held_out) < len(graph.labelled):
+            scored = graph.shuffled(held_out)[: max(MOST_CELLS // labels, 1)]
+            yield Fold(f"fold{index}", graph.hiding(held_out), scored)
             count += len(scored)
         if count >= ENOUGH_USERS or count * labels >= ENOUGH_CELLS:
             return

@@ -1,4 +1,4 @@
-"""The default sign model: the same max-norm factors, with biases, history and a learned head.
+"""The default sign model: max-norm factors as in `paper`, with biases, history and a learned head.
 
 The factors and biases descend the logistic loss of `score` with adaptive steps. The head descends
 that of `p_trust`.
@@ -46,18 +46,18 @@ class Shared(NamedTuple):
     tracker: threshold.Tracker
 
 
-class DefaultForward(NamedTuple):
+class DefaultPrediction(NamedTuple):
     p_trust: Float[Array, ""]
     threshold: Float[Array, ""]
     score: Float[Array, ""]
     x: Float[Array, " features"]
-    is_usual: Bool[Array, ""]  # whether the source is not lopsided
+    is_balanced: Bool[Array, ""]  # the source is not lopsided, as `muting` defines it
     now: Moment
 
 
 def predict(
     config: SignConfig, shared: Shared, ends: Ends[DefaultRecord], context: Context
-) -> DefaultForward:
+) -> DefaultPrediction:
     """Return p_trust = sigmoid(score + head(x)), where score = b + b_source + b_target + u.v."""
     source, target = ends.source, ends.target
     # An event without a time, such as a look-up, takes place just after the last one.
@@ -68,18 +68,25 @@ def predict(
     score = shared.bias + source.bias + target.bias + jnp.sum(u * v)
     x = _vector(features(ends, score, context.reverse, now))
     # The head never trains on a lopsided source, so it does not correct the score of one.
-    is_usual = ~muting.is_lopsided(source.history.counts, shared.tracker.odds)
-    p_trust = jax.nn.sigmoid(score + is_usual * head.correction(shared.head.weights, x))
-    return DefaultForward(p_trust, shared.tracker.threshold, score, x, is_usual, now)
+    is_balanced = ~muting.is_lopsided(source.history.counts, shared.tracker.odds)
+    p_trust = jax.nn.sigmoid(score + is_balanced * head.correction(shared.head.weights, x))
+    return DefaultPrediction(p_trust, shared.tracker.threshold, score, x, is_balanced, now)
 
 
 def update(
-    config: SignConfig, shared: Shared, ends: Ends[DefaultRecord], out: DefaultForward, sign: Sign
+    config: SignConfig,
+    shared: Shared,
+    ends: Ends[DefaultRecord],
+    prediction: DefaultPrediction,
+    sign: Sign,
 ) -> tuple[Shared, DefaultRecord, DefaultRecord]:
-    """Learn a link. That of a muted source changes only its own record, and the odds a little."""
+    """Learn a link.
+
+    A muted link changes the source's record, the target's `seen`, and the odds a little.
+    """
     source, target, trusted = ends.source, ends.target, sign > 0
-    gradient = factors.gradient(out.score, sign)
-    errors = -gradient, trusted - out.p_trust
+    gradient = factors.gradient(prediction.score, sign)
+    errors = -gradient, trusted - prediction.p_trust
 
     def learn(own: DefaultRecord, peer: DefaultRecord, other_role: DefaultRecord) -> DefaultRecord:
         accumulator = ACCUMULATOR_DECAY * own.accumulator + gradient * gradient
@@ -90,25 +97,25 @@ def update(
             row=factors.descend(own.row, peer.row, step, config.radius),
             bias=own.bias - step,
             accumulator=accumulator,
-            history=history.add(own.history, sign, errors, traits, out.now),
+            history=history.add(own.history, sign, errors, traits, prediction.now),
         )
 
     streak = muting.extend(source.streak, target.tag)
     is_counted = (sign != 0) & (streak.length <= muting.STREAK)
-    is_shared = is_counted & out.is_usual
-    weight = is_counted * muting.weight(source.history.counts, out.is_usual)
-    # About how many links have been shared. The count stops near `head.WARM_UP`.
+    is_unmuted = is_counted & prediction.is_balanced
+    weight = is_counted * muting.weight(source.history.counts, prediction.is_balanced)
+    # About how many links were not muted. The count stops near `head.WARM_UP`.
     links = (shared.head.trained + shared.head.untrained).astype(jnp.float32)
     tracker = threshold.add_to_odds(shared.tracker, trusted, weight, links)
     new_source = learn(source, target, ends.target_as_source)._replace(streak=streak)
-    new_target = _where(is_shared, learn(target, source, ends.source_as_target), target)
+    new_target = _where(is_unmuted, learn(target, source, ends.source_as_target), target)
     # Quick at first, or the first users' biases would take up a wrong prior for good.
     bias_rate = jnp.maximum(0.005, 8 / (links + 32))
     shared = Shared(
-        shared.bias - bias_rate * gradient * is_shared,
-        _where(is_shared, Moment(out.now.time, out.now.tick + 1), shared.now),
-        head.add_example(shared.head, out.x, out.score, sign, is_shared),
-        threshold.add_to_histogram(tracker, out.p_trust, trusted, is_shared),
+        shared.bias - bias_rate * gradient * is_unmuted,
+        _where(is_unmuted, Moment(prediction.now.time, prediction.now.tick + 1), shared.now),
+        head.add_example(shared.head, prediction.x, prediction.score, sign, is_unmuted),
+        threshold.add_to_histogram(tracker, prediction.p_trust, trusted, is_unmuted),
     )
     new_source = new_source._replace(seen=source.seen + 1)
     return shared, new_source, new_target._replace(seen=target.seen + 1)
@@ -126,12 +133,12 @@ def features(
         "reverse": [(reverse > 0).astype(jnp.float32), (reverse < 0).astype(jnp.float32)],
         "counts": [jnp.log(h.counts + 1) / 2 for h in both]
         + [2 * h.counts[1] / (h.counts[0] + h.counts[1] + 0.5) for h in both],
-        "signs": [h.averages[1:3] for h in both]
-        + [h.averages[0] * lax.rsqrt(1 + history.ticks_idle(h, now)) for h in both],
-        "errors": [3 * h.averages[3:] for h in both],
+        "signs": [h.averages[history.MEAN_SIGNS] for h in both]
+        + [h.averages[history.LAST_SIGN] * lax.rsqrt(1 + history.ticks_idle(h, now)) for h in both],
+        "errors": [3 * h.averages[history.ERRORS] for h in both],
         "peers": [h.peers for h in both],
         "other roles": [jnp.log(r.history.counts + 1) / 2 for r in others]
-        + [r.history.averages[1] for r in others],
+        + [r.history.averages[history.FAST_MEAN_SIGN] for r in others],
         "times": [jnp.log(history.seconds_idle(r.history, now) + 1) / 8 for r in ends],
     }
 

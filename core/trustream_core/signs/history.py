@@ -6,17 +6,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt32
 
-# Of the last sign, a fast and a slow average of it, and the errors of the factors and of the whole.
 RATES = np.array([1.0, 0.4, 0.06, 0.15, 0.3], np.float32)
+"""Of five moving averages: three of the sign, and the errors of the factors and of p_trust."""
+LAST_SIGN, FAST_MEAN_SIGN, MEAN_SIGNS, ERRORS = 0, 1, slice(1, 3), slice(3, 5)
 PEER_RATE = 0.05
 TRAITS = 3
 
 
 class Moment(NamedTuple):
     time: UInt32[Array, ""]  # epoch seconds
-    tick: UInt32[
-        Array, ""
-    ]  # links so far, but for muted ones; only differences count, so it may wrap
+    tick: UInt32[Array, ""]  # unmuted links so far; only differences count, so it may wrap
 
 
 class History(NamedTuple):

@@ -191,17 +191,17 @@ _traced_once = partial(jax.jit, static_argnums=0, inline=True)
 def _step(spec: SignSpec, shared: Any, ends: Ends[Any], event: SignEvent) -> tuple[Any, Array]:
     """Predict, and then learn. Return what the model's `update` does, and the packed answer."""
     sign, reverse = (s.astype(jnp.int32).astype(jnp.float32) for s in (event.sign, event.reverse))
-    forward = spec.model.predict(spec.config, shared, ends, Context(reverse, event.time))
+    prediction = spec.model.predict(spec.config, shared, ends, Context(reverse, event.time))
     answer = {
         "standing": event.standing,
-        "predicted": jnp.where(forward.p_trust > forward.threshold, 1, -1),
-        "p_trust": forward.p_trust,
-        "threshold": forward.threshold,
+        "predicted": jnp.where(prediction.p_trust > prediction.threshold, 1, -1),
+        "p_trust": prediction.p_trust,
+        "threshold": prediction.threshold,
         "src_seen": ends.source.seen,
         "dst_seen": ends.target.seen,
     }
     words = packing.pack([answer[name].astype(dtype) for name, dtype in ANSWER_FIELDS.items()])
-    return spec.model.update(spec.config, shared, ends, forward, sign), words
+    return spec.model.update(spec.config, shared, ends, prediction, sign), words
 
 
 def _add_users(spec: SignSpec, records: Records, block: ResolvedBuffer) -> Records:

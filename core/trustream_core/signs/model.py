@@ -42,7 +42,7 @@ class SignModel(Hashable, Protocol):
         """Return `p_trust`, the `threshold` that it must pass, and what `update` needs besides."""
 
     def update(
-        self, config: SignConfig, shared: Any, ends: Ends[Any], forward: Any, sign: Sign, /
+        self, config: SignConfig, shared: Any, ends: Ends[Any], prediction: Any, sign: Sign, /
     ) -> tuple[Any, Any, Any]:
         """Return the shared state, the source and the target, given what `predict` returned.
 

@@ -37,10 +37,10 @@ def is_lopsided(counts: Float[Array, " 2"], odds: Float[Array, ""]) -> Bool[Arra
     return (trust > most_trust * distrust) | (distrust > most_distrust * trust)
 
 
-def weight(counts: Float[Array, " 2"], is_usual: Bool[Array, ""]) -> Float[Array, ""]:
+def weight(counts: Float[Array, " 2"], is_balanced: Bool[Array, ""]) -> Float[Array, ""]:
     """Return how much a source's link counts in the platform's odds.
 
     Were lopsided sources left out, odds that made every source lopsided could never change. The
     n links of one such source count as about 2 sqrt(n), too few for it to make itself usual.
     """
-    return jnp.where(is_usual, 1, lax.rsqrt(counts[0] + counts[1] + 1))
+    return jnp.where(is_balanced, 1, lax.rsqrt(counts[0] + counts[1] + 1))

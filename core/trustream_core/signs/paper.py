@@ -32,29 +32,35 @@ class Tally(NamedTuple):
     claims: UInt32[Array, ""]  # links predicted trust, plus links found to be trust
 
 
-class PaperForward(NamedTuple):
+class PaperPrediction(NamedTuple):
     p_trust: Float[Array, ""]
     threshold: Float[Array, ""]
     score: Float[Array, ""]
 
 
-def predict(config: SignConfig, tally: Tally, ends: Ends[PaperRecord], _: Context) -> PaperForward:
+def predict(
+    config: SignConfig, tally: Tally, ends: Ends[PaperRecord], _: Context
+) -> PaperPrediction:
     """Return p_trust = sigmoid(u.v), and the threshold hits / claims."""
     score = jnp.sum(ends.source.row * ends.target.row)
     threshold = tally.hits.astype(jnp.float32) / jnp.maximum(tally.claims, 1).astype(jnp.float32)
-    return PaperForward(jax.nn.sigmoid(score), threshold, score)
+    return PaperPrediction(jax.nn.sigmoid(score), threshold, score)
 
 
 def update(
-    config: SignConfig, tally: Tally, ends: Ends[PaperRecord], forward: PaperForward, sign: Sign
+    config: SignConfig,
+    tally: Tally,
+    ends: Ends[PaperRecord],
+    prediction: PaperPrediction,
+    sign: Sign,
 ) -> tuple[Tally, PaperRecord, PaperRecord]:
     """Take one projected gradient step on both rows, and count the link for the threshold."""
     u, v = ends.source.row, ends.target.row
-    step = config.rate * factors.gradient(forward.score, sign)
+    step = config.rate * factors.gradient(prediction.score, sign)
     source = PaperRecord(factors.descend(u, v, step, config.radius), ends.source.seen + 1)
     target = PaperRecord(factors.descend(v, u, step, config.radius), ends.target.seen + 1)
 
-    predicted, trusted = (forward.p_trust > forward.threshold) & (sign != 0), sign > 0
+    predicted, trusted = (prediction.p_trust > prediction.threshold) & (sign != 0), sign > 0
     tally = Tally(tally.hits + (predicted & trusted), tally.claims + predicted + trusted)
     return tally, source, target
 

@@ -34,7 +34,7 @@ class Clock:
     """
 
     def __init__(self, dates: NDArray[np.float64]) -> None:
-        """`dates` are the last `WINDOW` credible ones but for those of queries, or as many as came."""
+        """`dates` are the last credible ones, at most `WINDOW`. Those of queries do not count."""
         self._dates = dates
 
     @classmethod

@@ -14,7 +14,7 @@ from trustream.engine.capture import Capture
 from trustream.engine.clock import Clock
 from trustream.engine.erasures import Erasures
 from trustream.engine.events import FORGET, IS_ANSWERED, QUERY, Events, Link
-from trustream.engine.graph import Relations
+from trustream.engine.graph import GraphTables
 from trustream.engine.guard import Guard
 from trustream.engine.results import PendingAnswers, StepResult, predictions, trusts
 from trustream.engine.signs import SignPredictor
@@ -55,7 +55,7 @@ class Engine:
     >>> engine = Engine(Settings())
     >>> events = [b'{"type":"distrust","src":"ann","dst":"bob"}']
     >>> first = engine.apply(decode_events(events, [0]).batch).predictions
-    >>> engine.score(["eve"], ["bob"])["p_trust"].item() < first["p_trust"].item()
+    >>> engine.predict_frame(["eve"], ["bob"])["p_trust"].item() < first["p_trust"].item()
     True
     """
 
@@ -78,12 +78,12 @@ class Engine:
 
     @property
     def users(self) -> int:
-        return self._relations.users.live
+        return self._graph.users.live
 
     @property
     def links(self) -> int:
         """Pairs with a relation. Those of forgotten users count until they are swept."""
-        return self._relations.links.live
+        return self._graph.links.live
 
     def apply(self, batch: pl.DataFrame) -> Applied:
         """Apply events in order, and answer each trust, distrust and query before learning it."""
@@ -98,8 +98,8 @@ class Engine:
             events = Events.of(part)
             with self._guard:
                 result = self._step(events)
-                labels = self._attributes.apply(result.resolved, part, caps.labels)
-                faults += result.faults(part, labels, caps)
+                over_label_cap = self._attributes.apply(result.resolved, part, caps.labels)
+                faults += result.faults(part, over_label_cap, caps)
                 parts.append((result.answers, part, self.counts.predictions))
                 self.counts.events += len(part)
                 self.counts.predictions += int(result.resolved["is_answered"].sum())
@@ -107,7 +107,7 @@ class Engine:
                     self._sweep()
         return lambda: Applied(predictions(parts), sorted(faults))
 
-    def score(self, src: Any, dst: Any, ts: Any = None) -> pl.DataFrame:
+    def predict_frame(self, src: Any, dst: Any, ts: Any = None) -> pl.DataFrame:
         """Answer a query for each pair in these columns of ids, without `seq`. Changes nothing."""
         schema = {"src": pl.String, "dst": pl.String, "ts": pl.Float64, "id": pl.String}
         pairs = pl.DataFrame({"src": src, "dst": dst, "ts": ts, "id": None}, schema)
@@ -118,19 +118,19 @@ class Engine:
             parts.append((self._query(events._replace(times=times.effective)), part, 0))
         return predictions(parts).drop("seq")
 
-    def ask(self, src: Sequence[str], dst: Sequence[str]) -> list[Trust]:
-        """Like `score`, but return records. For a few pairs, that is quicker than a frame."""
+    def predict_pairs(self, src: Sequence[str], dst: Sequence[str]) -> list[Trust]:
+        """Like `predict_frame`, but return records, which is quicker for a few pairs."""
         parts = _queries(src, dst, self._clock.now)
         return [t for part in parts for t in trusts(part, self._query(Events.of_links(part))())]
 
-    def tell(self, links: list[Link]) -> list[Trust]:
+    def learn_pairs(self, links: list[Link]) -> list[Trust]:
         """Like `apply`, for a few trust, distrust and query events. They get no `seq`."""
         events = Events.of_links(links)
         with self._guard:
             result = self._step(events)
         return trusts(links, result.answers())
 
-    def between(self, src: Sequence[str], dst: Sequence[str]) -> NDArray[np.uint32]:
+    def relations_between(self, src: Sequence[str], dst: Sequence[str]) -> NDArray[np.uint32]:
         """Return the `Relation` bits that stand from each `src` to its `dst`. Changes nothing."""
         return self._look_up(src, dst, "forward")
 
@@ -161,7 +161,7 @@ class Engine:
         }
         copies = self._names.copy(), self._attributes.copy(), self._erasures.copy()
         arrays = self._signs.export() if signs else {}
-        return Capture(facts, *copies, self._relations.link_slots(), arrays)
+        return Capture(facts, *copies, self._graph.link_slots(), arrays)
 
     def copy(self) -> Self:
         self._guard.check()
@@ -170,7 +170,7 @@ class Engine:
         other.counts, other._guard = replace(self.counts), Guard()
         other._names, other._attributes = self._names.copy(), self._attributes.copy()
         other._erasures, other._signs = self._erasures.copy(), self._signs.copy()
-        other._relations = self._relations.copy()
+        other._graph = self._graph.copy()
         return other
 
     def __reduce__(self) -> tuple[type[Self], tuple[Settings, State]]:
@@ -178,15 +178,15 @@ class Engine:
 
     def _step(self, events: Events) -> StepResult:
         """Date the events, make queries of those that a forget bars, and run both kernels."""
-        asked, before = IS_ANSWERED.take(events.kinds), self._relations.users
+        asked, before = IS_ANSWERED.take(events.kinds), self._graph.users
         self._clock, times = self._clock.after(events)
         events = Events(events.kinds, events.ids, times.effective)
         if barred := self._erasures.bar(events, times.against_forgets):
             events = events._replace(kinds=events.kinds.copy())
             events.kinds[barred] = QUERY  # which changes nothing
 
-        result = self._answer(events, asked)
-        resolved, after = result.resolved, self._relations.users
+        result = self._run_kernels(events, asked)
+        resolved, after = result.resolved, self._graph.users
         if created := after.used - before.used:
             at, ends = np.array([resolved["new_src"], resolved["new_dst"]]).T.nonzero()
             self._names.add(events.ids.at(at + len(resolved) * ends))
@@ -196,19 +196,19 @@ class Engine:
             self.counts.unswept_users += forgotten
         return result
 
-    def _answer(self, events: Events, asked: NDArray[np.bool_] | bool) -> StepResult:
-        resolved = self._relations.resolve_events(events, asked)
-        return StepResult(resolved, self._signs.answer(resolved, self._relations.users.used))
+    def _run_kernels(self, events: Events, asked: NDArray[np.bool_] | bool) -> StepResult:
+        resolved = self._graph.resolve_events(events, asked)
+        return StepResult(resolved, self._signs.answer(resolved, self._graph.users.used))
 
     def _query(self, queries: Events) -> PendingAnswers:
         with self._guard:
-            return self._answer(queries, True).answers
+            return self._run_kernels(queries, True).answers
 
     def _look_up(self, src: Sequence[str], dst: Sequence[str], field: str) -> NDArray[np.uint32]:
         found = [np.zeros(0, np.uint32)]
         for queries in map(Events.of_links, _queries(src, dst)):
             with self._guard:
-                found.append(self._relations.resolve_events(queries, False)[field])
+                found.append(self._graph.resolve_events(queries, False)[field])
         return np.concatenate(found)
 
     def _sweep(self) -> None:
@@ -228,7 +228,7 @@ class Engine:
         self._attributes = Attributes(users.drop("user").with_row_index("row", 1).filter(described))
         self._clock = migrations.clock_of(facts["clock"])
         self._erasures = Erasures(facts["erasures"], state.frames["erasures"])
-        self._relations = Relations.of(state, self.keeps_links, self.settings.caps)
+        self._graph = GraphTables.of(state, self.keeps_links, self.settings.caps)
         self._signs = SignPredictor.of(self.settings, stored.arrays if stored else None)
 
 

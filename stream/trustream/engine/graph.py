@@ -18,9 +18,11 @@ SPARE = 2048
 """Both tables can always take this many more events, so a look-up never waits for one to grow."""
 
 
-class Relations:
+class GraphTables:
+    """The directory, from ids to rows, and the links, from pairs of rows to their relations."""
+
     _tables: Tables
-    _take: jax.stages.Compiled
+    _resolve: jax.stages.Compiled
 
     def __init__(self, keeps_links: bool, secret: hashing.Secret, tables: Tables) -> None:
         self._keeps_links, self._secret, self._buffer = keeps_links, secret, EventBuffer.blank()
@@ -43,7 +45,7 @@ class Relations:
         self._buffer.fill(events.kinds, asked, events.times, events.ids)
         self._reserve(count := len(events.kinds))
         state = self._tables, self._resolved
-        self._tables, self._resolved = self._take(state, self._secret, self._buffer)
+        self._tables, self._resolved = self._resolve(state, self._secret, self._buffer)
         self._count()
         self._reserve(SPARE)
         return copied(self._resolved, count, RESOLVED_EVENT)
@@ -65,7 +67,7 @@ class Relations:
 
     def _adopt(self, tables: Tables) -> None:
         self._tables, arguments = tables, ((tables, self._resolved), self._secret, self._buffer)
-        self._take = resolve.resolve_events.compiled(self._keeps_links, *arguments)
+        self._resolve = resolve.resolve_events.compiled(self._keeps_links, *arguments)
         self._count()
 
     def _count(self) -> None:

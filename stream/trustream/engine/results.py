@@ -26,19 +26,21 @@ class StepResult(NamedTuple):
     resolved: NDArray[np.void]
     answers: PendingAnswers
 
-    def faults(self, batch: pl.DataFrame, labels: NDArray[np.bool_], caps: Caps) -> list[Fault]:
-        """Return a fault for each event that was over a cap. `labels` marks those over that one."""
+    def faults(
+        self, batch: pl.DataFrame, over_label_cap: NDArray[np.bool_], caps: Caps
+    ) -> list[Fault]:
+        """Return a fault for each event that was over a cap."""
         marks = {name: self.resolved[f"too_many_{name}"] for name in ("users", "links")}
         return [
             Fault(place, f"too_many_{name}", f"caps.{name} is {getattr(caps, name)}")
-            for name, refused in (marks | {"labels": labels}).items()
+            for name, refused in (marks | {"labels": over_label_cap}).items()
             if refused.any()
             for place in batch["place"].filter(refused != 0)
         ]
 
 
 def predictions(parts: list[tuple[PendingAnswers, pl.DataFrame, int]]) -> pl.DataFrame:
-    """Return one frame. Each part has the answers to some events, those, and its first `seq`."""
+    """Return one frame of predictions, from parts of (answers, their events, first `seq`)."""
     frames = [_frame(answers(), batch, first_seq) for answers, batch, first_seq in parts]
     return pl.concat(frames or [PREDICTIONS.to_frame()])
 

@@ -26,8 +26,10 @@ SHARED = "shared."
 
 
 class SignPredictor:
+    """Holds each user's two records, and the state that all users share."""
+
     _state: loop.SignState
-    _learn: jax.stages.Compiled
+    _predict_and_update: jax.stages.Compiled
 
     def __init__(self, spec: loop.SignSpec, words: NDArray[Any], shared: packing.Bundle) -> None:
         self._spec, self._rows, self._buffer = spec, len(words) // 2, loop.ResolvedBuffer.blank()
@@ -47,8 +49,8 @@ class SignPredictor:
     def answer(self, resolved: NDArray[np.void], rows: int) -> Callable[[], NDArray[np.void]]:
         """Start to predict and learn each event, and return what waits for an `ANSWER` to each.
 
-        `rows` are in use after the last. Many events are left to another thread, so that this one
-        can take the next through users and links.
+        `rows` counts the directory's rows after these events. A large batch is left to another
+        thread, so that this one can take the next through users and links.
         """
         if len(resolved) <= FEW:
             self._wait()
@@ -81,7 +83,9 @@ class SignPredictor:
             self._adopt(loop.build(self._words(), self._state.shared, 2 * (rows - self._rows)))
         self._rows, self._buffer.size[()] = rows, len(resolved)
         self._buffer.events.ravel()[: resolved.nbytes // 4] = resolved.view(np.uint32)
-        self._state, self._answers = self._learn((self._state, self._answers), self._buffer)
+        self._state, self._answers = self._predict_and_update(
+            (self._state, self._answers), self._buffer
+        )
         return copied(self._answers, len(resolved), loop.ANSWER)
 
     def _wait(self, leaving: int = 0) -> None:
@@ -95,7 +99,9 @@ class SignPredictor:
 
     def _adopt(self, state: loop.SignState) -> None:
         self._state, self._capacity, updated = state, len(state.records), (state, self._answers)
-        self._learn = loop.predict_and_update.compiled(self._spec, updated, self._buffer)
+        self._predict_and_update = loop.predict_and_update.compiled(
+            self._spec, updated, self._buffer
+        )
 
 
 @functools.cache

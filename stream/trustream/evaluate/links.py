@@ -61,7 +61,7 @@ def held_out(
         for name, scores in runs.items():
             engine = _engine(settings, name)
             engine.apply(learned)
-            answers = engine.score(asked["src"], asked["dst"]).with_columns(actual=actual)
+            answers = engine.predict_frame(asked["src"], asked["dst"]).with_columns(actual=actual)
             scores.append(ScoreCounts.of(answers).scores())
     return _comparison(runs)
 

@@ -104,10 +104,10 @@ class SignClassifier(base.Classifier):
     def _apply_pending(self) -> list[Trust]:
         engine, links, self._pending = self._model.engine, self._pending, []
         if not lost_pools:
-            return engine.tell(links)
+            return engine.learn_pairs(links)
         with without_compiling():  # which holds only in this thread, where few events stay
             parts = (links[start : start + FEW] for start in range(0, len(links), FEW))
-            return [trust for part in parts for trust in engine.tell(part)]
+            return [trust for part in parts for trust in engine.learn_pairs(part)]
 
 
 def _kind(y: Any) -> Kind:

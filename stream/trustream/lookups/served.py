@@ -76,12 +76,12 @@ class Lookups:
 
     def trust(self, src: str, dst: str) -> answers.TrustAnswer:
         served = self._current()
-        (trust,) = served.engines.ask([src], [dst])
+        (trust,) = served.engines.predict_pairs([src], [dst])
         return answers.TrustAnswer(*astuple(trust), **served.freshness)
 
     def trust_many(self, pairs: list[tuple[str, str]]) -> answers.TrustAnswers:
         served = self._current()
-        results = served.engines.ask([src for src, _ in pairs], [dst for _, dst in pairs])
+        results = served.engines.predict_pairs([src for src, _ in pairs], [dst for _, dst in pairs])
         return answers.TrustAnswers(results, **served.freshness)
 
     def profile(self, user: str) -> answers.ProfileAnswer:
@@ -126,13 +126,13 @@ class DoubleBuffer:
         """Answer from a copy of `engine`."""
         self._put_in_front(engine.copy())
 
-    def ask(self, src: list[str], dst: list[str]) -> list[Trust]:
+    def predict_pairs(self, src: list[str], dst: list[str]) -> list[Trust]:
         with self._lock:
-            return self._engine.ask(src, dst)
+            return self._engine.predict_pairs(src, dst)
 
-    def between(self, src: list[str], dst: list[str]) -> NDArray[np.uint32]:
+    def relations_between(self, src: list[str], dst: list[str]) -> NDArray[np.uint32]:
         with self._lock:
-            return self._engine.between(src, dst)
+            return self._engine.relations_between(src, dst)
 
     def knows(self, users: list[str]) -> NDArray[np.bool_]:
         with self._lock:

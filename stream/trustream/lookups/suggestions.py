@@ -42,8 +42,8 @@ class EngineQueries(Protocol):
 
     keeps_links: bool
 
-    def ask(self, src: list[str], dst: list[str]) -> list[Trust]: ...
-    def between(self, src: list[str], dst: list[str]) -> NDArray[np.uint32]: ...
+    def predict_pairs(self, src: list[str], dst: list[str]) -> list[Trust]: ...
+    def relations_between(self, src: list[str], dst: list[str]) -> NDArray[np.uint32]: ...
     def knows(self, users: list[str]) -> NDArray[np.bool_]: ...
 
 
@@ -72,7 +72,7 @@ class _Search:
         index = self._index
         (near,) = index.targets([self._user], MAX_TIES)
         names = np.array(index.ids(near), object)
-        stands = is_tie(self._engine.between([self._user] * len(near), names.tolist()))
+        stands = is_tie(self._engine.relations_between([self._user] * len(near), names.tolist()))
         near, names = near[stands], names[stands]
         if not len(near):
             return
@@ -84,7 +84,9 @@ class _Search:
         closeness = np.bincount(which, weights[via])
         for candidate, answer in self._ranked(candidates, closeness):
             mutuals = names[via[ends == candidate]].tolist()
-            if count := is_tie(self._engine.between(mutuals, [answer.dst] * len(mutuals))).sum():
+            if count := is_tie(
+                self._engine.relations_between(mutuals, [answer.dst] * len(mutuals))
+            ).sum():
                 yield Suggestion(answer.dst, answer.p_trust, int(count))
 
     def popular(self) -> Iterator[Suggestion]:
@@ -106,11 +108,11 @@ class _Search:
         best = best[candidates[best] != me]
 
         names, user = index.ids(candidates[best]), [self._user] * len(best)
-        answers = engine.ask(user, names)
+        answers = engine.predict_pairs(user, names)
         p_trust = np.array([answer.p_trust for answer in answers]).clip(max=MAX_P_TRUST)
-        reciprocity = np.where(is_tie(engine.between(names, user)), RECIPROCITY, 1)
+        reciprocity = np.where(is_tie(engine.relations_between(names, user)), RECIPROCITY, 1)
         score = link_score[best] * reciprocity * p_trust / (1 - p_trust)
-        is_unlinked = engine.between(user, names) == 0
+        is_unlinked = engine.relations_between(user, names) == 0
         for at in np.argsort(-score, stable=True):
             if is_unlinked[at]:
                 yield candidates[best[at]], answers[at]

@@ -85,7 +85,7 @@ class Refresh:
         )
 
     def is_clearly_worse_than(self, previous: "Refresh | None") -> bool:
-        """Return whether to hold this refresh back. If so, keep `previous.kept()`.
+        """Return whether to hold this refresh back, in favour of `previous`.
 
         Other settings or other labels make another task, whose score says nothing about this one.
         """
@@ -98,7 +98,7 @@ class Refresh:
         chance = (1 / self.validated + 1 / previous.validated) ** 0.5
         return previous.outlived < PATIENCE and previous.f1 - self.f1 > max(LEAST_DROP, chance)
 
-    def kept(self) -> Self:
+    def after_holding_back(self) -> Self:
         """Return this refresh, noting that a later one was held back in its favour.
 
         A drop that lasts is real, so after `PATIENCE` times it holds nothing back.

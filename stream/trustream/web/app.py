@@ -35,7 +35,7 @@ MAX_BODY_BYTES = MAX_RECORD_BYTES
 DECODER: msgspec.json.Decoder[Any] = msgspec.json.Decoder(Pairs | PairList)
 EXPECTED = f'Send {{"pairs": [{{"src": "ann", "dst": "bob"}}]}}, with at most {MAX_PAIRS} pairs.'
 MAX_WAITING = 64
-"""Suggestions are made one at a time, so that they leave a core to everything else."""
+"""Suggestions that may wait. They are made one at a time, to leave a core to everything else."""
 STATUS_DESCRIPTIONS = {
     400: "The request cannot be read",
     401: "The bearer token is missing or wrong",

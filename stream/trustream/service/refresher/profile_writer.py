@@ -56,12 +56,12 @@ class PublishedProfiles:
 
     def table(self) -> pl.DataFrame:
         if len(self._parts) > 1:
-            self._parts = [_standing(pl.concat(self._parts))]
+            self._parts = [_current(pl.concat(self._parts))]
         return self._parts[0]
 
     def users(self, whom: pl.Expr) -> pl.Series:
         """Return those of them who have a profile."""
-        return _standing(pl.concat(self._parts).select("user", "refresh").filter(whom))["user"]
+        return _current(pl.concat(self._parts).select("user", "refresh").filter(whom))["user"]
 
     def put(self, profiles: pl.DataFrame) -> None:
         self._parts = [*self._parts, profiles]
@@ -80,7 +80,7 @@ def _ids(users: Collection[str] | pl.Series) -> pl.Series:
     return users if isinstance(users, pl.Series) else pl.Series(list(users), dtype=pl.String)
 
 
-def _standing(rows: pl.DataFrame) -> pl.DataFrame:
+def _current(rows: pl.DataFrame) -> pl.DataFrame:
     """Keep each user's last row, unless it is a tombstone, which has no `refresh`."""
     return rows.filter(pl.col("user").is_last_distinct() & pl.col("refresh").is_not_null())
 

@@ -182,7 +182,7 @@ class Refresher:
             logger.warning(
                 "Holding back a refresh whose F1 is %.3f, from %.3f.", trained.f1, last.f1
             )
-            store.current = last.kept()
+            store.current = last.after_holding_back()
             outcomes["held_back"].inc()
             return False
         else:
