@@ -14,8 +14,9 @@ READY := .venv/.installed
 demo: $(READY)
 	.venv/bin/trustream demo
 
+# More workers than a small machine has cores, since the tests on Kafka mostly wait.
 test: $(READY)
-	.venv/bin/pytest -n 2 --dist loadgroup -m "not slow"
+	.venv/bin/pytest -n 4 --dist loadgroup -m "not slow"
 
 lint: $(READY)
 	.venv/bin/ruff check
@@ -36,7 +37,7 @@ lowest: | $(UV)
 	$(UV) pip install --quiet --python .venv-lowest --compile-bytecode --resolution lowest-direct \
 		--requirement pyproject.toml --all-extras --group dev --editable .
 	.venv-lowest/bin/trustream demo
-	.venv-lowest/bin/pytest -n 2 --dist loadgroup -m "not slow"
+	.venv-lowest/bin/pytest -n 4 --dist loadgroup -m "not slow"
 
 # Run the core's and the engine's tests on the newest JAX, and the newest of all else.
 newest: | $(UV)
