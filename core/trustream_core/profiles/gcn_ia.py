@@ -3,6 +3,7 @@
 Â is the normalised adjacency of one graph that holds both users and labels.
 """
 
+from collections.abc import Callable
 from itertools import repeat
 from typing import NamedTuple
 
@@ -42,26 +43,26 @@ class PaperBatch(NamedTuple):
     targets: Float[Array, "labelled labels"]
 
 
-def fit(
-    graph: LabelledGraph,
-    config: ProfileConfig,
-    past: Weights,
-    *,
-    similarity: bool = True,
-    label_edges: int = 1,
-    associations: int = 1,
-) -> Fit:
-    """Train GCN-IA, starting from the `past` weights, and profile every user.
-
-    The options are for ablations. The numbers multiply those edges' weights.
-    """
+def fit(graph: LabelledGraph, config: ProfileConfig, past: Weights) -> Fit:
+    """Train GCN-IA, starting from the `past` weights, and profile every user."""
     inputs = features.node_features(graph)
-    links = with_similarity(graph.links, inputs) if similarity else graph.links
+    links = with_similarity(graph.links, inputs)
 
     def adjacency(shown: LabelledGraph) -> csr_array:
-        pairs = association_matrix(shown.labels, shown.label_sets)
-        return joint_adjacency(links, label_edges * shown.labels, associations * pairs)
+        associations = association_matrix(shown.labels, shown.label_sets)
+        return joint_adjacency(links, shown.labels, associations)
 
+    return fit_gcn(graph, inputs, adjacency, config, past)
+
+
+def fit_gcn(
+    graph: LabelledGraph,
+    inputs: Features,
+    adjacency: Callable[[LabelledGraph], csr_array],
+    config: ProfileConfig,
+    past: Weights,
+) -> Fit:
+    """Train and run a two-layer GCN. `adjacency` gives Â, with and without the held-out labels."""
     users, warm_start = graph.user_count, WarmStart(past, graph, [inputs])
     held, tally = _held_out(graph), np.zeros((graph.label_count, 3), int)
     shown = graph.hiding(held)

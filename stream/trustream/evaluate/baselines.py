@@ -13,7 +13,7 @@ from trustream_core.profiles import decide, default, gcn_ia, matrices
 from trustream_core.profiles.base_learners import BaseLearners, SimpleLearners
 from trustream_core.profiles.config import ProfileConfig
 from trustream_core.profiles.data import LabelledGraph, Ranking, Scores
-from trustream_core.profiles.features import GraphOperators, content
+from trustream_core.profiles.features import GraphOperators, content, node_features
 from trustream_core.profiles.matrices import TINY, normalised, times
 
 Ranker = Callable[[LabelledGraph, ProfileConfig], Ranking]
@@ -80,9 +80,20 @@ def tuned(*candidates: Ranker) -> Ranker:
     return model
 
 
-def paper(**ablation: Any) -> Ranker:
-    """Return the paper's model, with these options of `gcn_ia.fit`."""
-    return tuned(lambda graph, config: gcn_ia.fit(graph, config, {}, **ablation).ranking)
+def paper_ablation(similarity: bool = True, label_edges: int = 1, associations: int = 1) -> Ranker:
+    """Return the paper's GCN on another graph. The numbers multiply those edges' weights."""
+
+    def model(graph: LabelledGraph, config: ProfileConfig) -> Ranking:
+        inputs = node_features(graph)
+        links = gcn_ia.with_similarity(graph.links, inputs) if similarity else graph.links
+
+        def adjacency(shown: LabelledGraph) -> sparse.csr_array:
+            pairs = matrices.association_matrix(shown.labels, shown.label_sets)
+            return gcn_ia.joint_adjacency(links, label_edges * shown.labels, associations * pairs)
+
+        return gcn_ia.fit_gcn(graph, inputs, adjacency, config, {}).ranking
+
+    return tuned(model)
 
 
 def stacked(base_learners: Callable[..., BaseLearners]) -> Ranker:
@@ -117,13 +128,13 @@ MODELS: dict[str, Ranker] = {
             for association in (0.02, 0.2)
         )
     ),
-    "gcn": paper(similarity=False, label_edges=0, associations=0),
-    "gcn-ia": paper(),
+    "gcn": paper_ablation(similarity=False, label_edges=0, associations=0),
+    "gcn-ia": tuned(lambda graph, config: gcn_ia.fit(graph, config, {}).ranking),
     "default": stacked(BaseLearners),
 }
 ABLATIONS: dict[str, Ranker] = {
-    "gcn-ia-no-associations": paper(associations=0),
-    "gcn-ia-constant-sim": paper(similarity=False),
+    "gcn-ia-no-associations": paper_ablation(associations=0),
+    "gcn-ia-constant-sim": paper_ablation(similarity=False),
     "default-no-associations": stacked(without_associations),
     "default-no-gcn": stacked(WithoutGcn),
     "default-gcn-only": stacked(GcnOnly),
