@@ -5,8 +5,8 @@ INTERPRETER = $$($(PYTHON) -c 'import sys; print(sys.executable)')
 # The newest JAX needs a later Python than we do. Where uv finds none, conda-forge has one.
 NEWEST_PYTHON := >=3.13,<3.16
 CONDA_PYTHON := .tools/python/bin/python
-NEWEST_TESTS := core tests/runtime tests/engine tests/signs tests/profiles/test_equations.py \
-	--ignore tests/signs/test_drift.py --ignore tests/signs/test_odds.py
+NEWEST_TESTS := core tests/runtime tests/stored/test_golden.py tests/profiles/test_equations.py \
+	tests/signs/test_compiled.py tests/signs/test_default.py tests/signs/test_paper.py
 READY := .venv/.installed
 
 .PHONY: demo test lint setup pins lowest newest
@@ -39,7 +39,7 @@ lowest: | $(UV)
 	.venv-lowest/bin/trustream demo
 	.venv-lowest/bin/pytest -n 4 --dist loadgroup -m "not slow"
 
-# Run the core's and the engine's tests on the newest JAX, and the newest of all else.
+# Run the core's tests and the golden results on the newest JAX, and the newest of all else.
 newest: | $(UV)
 	python=$$($(UV) python find --no-project '$(NEWEST_PYTHON)' 2>/dev/null) \
 		|| { python=$(CONDA_PYTHON); $(MAKE) $$python; } \

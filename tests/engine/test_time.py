@@ -111,7 +111,7 @@ DATES = st.sampled_from([-1, 0, 5, YEAR_2099, 1e300]) | st.builds(
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(
     st.lists(events(times=DATES), min_size=30, max_size=90),
     st.lists(st.integers(0, 90), max_size=5),

@@ -20,8 +20,8 @@ SEEDS = jax.jit(jax.vmap(hashing.seed, (None, 0, None)))
 
 PROGRAMS = {
     "users and links": lambda: engine()._graph._resolve,
-    "default": lambda: engine()._signs._learn,
-    "paper": lambda: engine("paper")._signs._learn,
+    "default": lambda: engine()._signs._predict_and_update,
+    "paper": lambda: engine("paper")._signs._predict_and_update,
 }
 
 
