@@ -89,6 +89,7 @@ def translated(*needed: Acl) -> Iterator[None]:
     """Raise our errors for the client's. Kafka does not name a denied ACL, so `needed` may."""
     try:
         yield
-    except KafkaException as raised:
-        error = raised.args[0]
+    except (KafkaException, KafkaError) as raised:  # type: ignore[misc]
+        # A fatal error that the client meets in `flush` or `poll` can come unwrapped.
+        error = raised if isinstance(raised, KafkaError) else raised.args[0]
         raise (lacking(needed) if needed and error.code() in DENIALS else failure(error)) from None

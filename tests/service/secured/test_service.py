@@ -23,10 +23,10 @@ from trustream.errors import TrustreamError
 from trustream.integrations.client import Client
 from trustream.kafka import access, handshake
 from trustream.kafka.access import access_of
-from trustream.kafka.admin import Admin
+from trustream.kafka.admin import Admin, partitions
 from trustream.kafka.cluster import Cluster
 from trustream.kafka.election import Election
-from trustream.kafka.errors import BrokerError
+from trustream.kafka.errors import BrokerError, translated
 from trustream.kafka.journal import Claim
 from trustream.kafka.producer import Records, TransactionalProducer
 from trustream.kafka.reader import Reader
@@ -224,7 +224,8 @@ def work_as_the_service_does(cluster):
             wait_until(lambda election=election: election.is_won(0.1), "the election")
         topics = [*cluster.inputs, cluster.profiles, cluster.journal]
         with closing(Reader(cluster, admin.starts(topics))) as reader:
-            reader.commit_for_lag_tools(reader.offsets)
+            with translated():  # as `commit_for_lag_tools` does, but waiting for the answer
+                reader.consumer.commit(offsets=partitions(reader.offsets), asynchronous=False)
             for _ in range(20):
                 reader.read()
             outputs = [cluster.predictions, cluster.profiles, cluster.dead_letters]
