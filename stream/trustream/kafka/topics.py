@@ -162,7 +162,7 @@ def _fewest_replicas(admin: Admin) -> int:
 
 def _check(admin: Admin, topic: Topic, partitions: int) -> None:
     """Raise if an existing topic lacks a required setting, and warn of lesser faults."""
-    found = _settings(admin, topic.name)
+    found = _settings(admin, topic.name, may_be_denied=False)
     changes = _differences(topic.required, found)
     if int(found.get("max.message.bytes", MAX_MESSAGE_BYTES)) < MAX_MESSAGE_BYTES:
         changes["max.message.bytes"] = str(KAFKA_MESSAGE_BYTES)
@@ -182,12 +182,14 @@ def _check(admin: Admin, topic: Topic, partitions: int) -> None:
             logger.warning("%s has %s above %d, which delays erasure.", topic.name, key, most)
 
 
-def _settings(admin: Admin, name: str, kind: Any = ResourceType.TOPIC) -> dict[str, str]:
+def _settings(
+    admin: Admin, name: str, kind: Any = ResourceType.TOPIC, *, may_be_denied: bool = True
+) -> dict[str, str]:
     """Return the settings of a topic or a broker, as far as this user may see them."""
     resource = ConfigResource(kind, name)
     entries = admin.ask(
         lambda client, timeout: client.describe_configs([resource], request_timeout=timeout),
-        DENIALS,
+        DENIALS if may_be_denied else (),
     )[resource]
     if isinstance(entries, KafkaError):
         return {}
